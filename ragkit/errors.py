@@ -1,0 +1,39 @@
+"""Every error that a user can cause is a RagkitError whose message names the cause."""
+
+
+class RagkitError(Exception):
+    """The base of all ragkit errors."""
+
+
+class InputError(RagkitError, ValueError):
+    """An argument, record, vector or metadata value cannot be used."""
+
+
+class FilterError(InputError):
+    """A filter is malformed, or past a limit."""
+
+
+class FilterSyntaxError(FilterError):
+    """A filter's text cannot be parsed. `position` is the offset of the fault in `text`."""
+
+    def __init__(self, problem: str, text: str, position: int) -> None:
+        super().__init__(problem, text, position)
+        self.text = text
+        self.position = position
+
+    def __str__(self) -> str:
+        before = self.text[max(0, self.position - 40) : self.position]
+        after = self.text[self.position : self.position + 40]
+        return f"filter syntax error at column {self.position + 1}: {self.args[0]}: {before}>>>{after}"
+
+
+class ReadError(RagkitError):
+    """A file cannot be read as a document."""
+
+
+class EmbedderError(RagkitError):
+    """An embedder cannot be loaded, misbehaves, or is not the one that the store was built with."""
+
+
+class StoreError(RagkitError):
+    """A store cannot be opened, read or written."""

@@ -1,0 +1,60 @@
+"""Filters: one tree, three spellings, one meaning."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ragkit.errors import FilterError
+from ragkit.filters.evaluate import (
+    Reading,
+    ValueType,
+    conditions,
+    equality_reading,
+    evaluate,
+    range_reading,
+    readings,
+)
+from ragkit.filters.from_dict import from_dict
+from ragkit.filters.from_text import from_text
+from ragkit.filters.tree import MAX_VALUES, And, AnyOf, Condition, Exists, F, Filter, Not, Or, Range, every
+
+__all__ = [
+    "MAX_VALUES",
+    "And",
+    "AnyOf",
+    "Condition",
+    "Exists",
+    "F",
+    "Filter",
+    "Not",
+    "Or",
+    "Range",
+    "Reading",
+    "ValueType",
+    "Where",
+    "conditions",
+    "equality_reading",
+    "every",
+    "matches",
+    "parse",
+    "range_reading",
+    "readings",
+]
+
+Where = Filter | Mapping[str, Any] | str | None
+
+
+def parse(where: Where) -> Filter | None:
+    """The tree for a filter in any spelling. None, `{}` and blank text are no filter."""
+    if where is None or isinstance(where, Filter):
+        return where
+    if isinstance(where, str):
+        return from_text(where) if where.strip() else None
+    if isinstance(where, Mapping):
+        return from_dict(where) if where else None
+    raise FilterError(f"{where!r} is not a filter: give a comparison such as F('year') >= 2020, a dict or text")
+
+
+def matches(where: Where, metadata: Mapping[str, Any]) -> bool:
+    """Whether `metadata` satisfies the filter, by the reference evaluator."""
+    tree = parse(where)
+    return tree is None or evaluate(tree, metadata)
