@@ -1,0 +1,31 @@
+"""A progress bar for indexing, driven by events."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ragkit.events import ChunksEmbedded, Event, IndexingStarted, SourceDone, listening
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = ("Indexing", BarColumn(), MofNCompleteColumn(), "files, {task.fields[chunks]:,} chunks embedded")
+    bar = Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True)
+    task = bar.add_task("", total=None, chunks=0)
+
+    def show(event: Event) -> None:
+        if isinstance(event, IndexingStarted):
+            bar.update(task, total=event.total, completed=0)
+        elif isinstance(event, ChunksEmbedded):
+            bar.update(task, chunks=bar.tasks[0].fields["chunks"] + event.count)
+        elif isinstance(event, SourceDone) and event.outcome != "removed":
+            bar.advance(task)
+
+    with bar, listening(Event, show):
+        yield

@@ -1,0 +1,126 @@
+"""The default embedder: all-MiniLM-L6-v2 on ONNX Runtime."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ragkit.embedders.base import Kind
+from ragkit.errors import EmbedderError, InputError
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+# Pinned, so that vectors stay comparable with stored ones and a cached file needs no network call.
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+WEIGHT_FILES = {"int8": "onnx/model_quantized.onnx", "fp32": "onnx/model.onnx"}
+# The int8 graph scales its activations by the range of the whole batch, so a text has to run alone
+# for its vector to be its own. That costs nothing, since each core runs a text of its own.
+TOKENS_PER_BATCH = {"int8": 0, "fp32": 512}
+
+
+class MiniLM:
+    """all-MiniLM-L6-v2, downloaded on first use or read from `folder`, a copy of its repository."""
+
+    name = "all-MiniLM-L6-v2"
+    dimension = 384
+    max_tokens = 256
+
+    def __init__(
+        self,
+        weights: Literal["int8", "fp32"] = "int8",
+        *,
+        folder: str | os.PathLike[str] | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if weights not in WEIGHT_FILES:
+            raise InputError(f"weights must be 'int8' or 'fp32', not {weights!r}")
+        self.weights = weights
+        self.folder = folder
+        self.threads = threads or os.cpu_count() or 1
+
+    def count_tokens(self, text: str) -> int:
+        """The length of `text` as the model sees it, with its start and end markers."""
+        return len(self._tokenizer.encode(text))
+
+    def embed(self, texts: Sequence[str], kind: Kind = "passage") -> NDArray[np.float32]:
+        """Unit vectors. A text past `max_tokens` is read in windows and averaged, never cut."""
+        if isinstance(texts, str):
+            raise InputError("embed takes a list of texts, not one string")
+        windows = [(row, window) for row, text in enumerate(texts) for window in self._windows(text)]
+        windows.sort(key=lambda item: -len(item[1]))
+        batches = list(self._batches([tokens for _, tokens in windows]))
+        vectors = np.zeros((len(texts), self.dimension), np.float32)
+        if not batches:
+            return vectors
+        session = self._session
+        if len(batches) == 1:
+            sums = [_token_sums(session, batches[0])]
+        else:
+            with ThreadPoolExecutor(self.threads) as pool:
+                sums = list(pool.map(lambda batch: _token_sums(session, batch), batches))
+        np.add.at(vectors, [row for row, _ in windows], np.concatenate(sums))
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
+
+    def _windows(self, text: str) -> list[list[int]]:
+        first, *body, last = self._tokenizer.encode(text).ids
+        room = self.max_tokens - 2
+        return [[first, *body[start : start + room], last] for start in range(0, len(body) or 1, room)]
+
+    def _batches(self, longest_first: list[list[int]]) -> Iterator[list[list[int]]]:
+        start = 0
+        while start < len(longest_first):
+            size = max(1, TOKENS_PER_BATCH[self.weights] // len(longest_first[start]))
+            yield longest_first[start : start + size]
+            start += size
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        tokenizer: Any = Tokenizer.from_file(self._file("tokenizer.json"))
+        if hasattr(tokenizer, "compile"):
+            tokenizer.truncation = tokenizer.padding = None
+            return tokenizer.compile()
+        # transformers holds tokenizers below 1.0, and many users have both installed.
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        return tokenizer
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # one text a core is faster than all cores on one text
+        options.enable_mem_pattern = False  # plans are made per input shape, and shapes rarely repeat
+        onnxruntime.disable_telemetry_events()
+        path = self._file(WEIGHT_FILES[self.weights])
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+    def _file(self, name: str) -> str:
+        if self.folder is not None:
+            if not (path := Path(self.folder, name)).is_file():
+                raise EmbedderError(f"{path} is missing: the folder must be a copy of {REPOSITORY}")
+            return str(path)
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return hf_hub_download(REPOSITORY, name, revision=REVISION)
+        except Exception as error:
+            raise EmbedderError(f"cannot download {name} of {REPOSITORY} from Hugging Face: {error}") from error
+
+
+def _token_sums(session: Any, batch: list[list[int]]) -> NDArray[np.float32]:
+    tokens = np.zeros((len(batch), len(batch[0])), np.int64)
+    mask = np.zeros_like(tokens)
+    for row, ids in enumerate(batch):
+        tokens[row, : len(ids)] = ids
+        mask[row, : len(ids)] = 1
+    inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
+    (states,) = session.run(None, inputs)
+    return np.stack([states[row, : len(ids)].sum(axis=0) for row, ids in enumerate(batch)])

@@ -1,0 +1,172 @@
+"""`Index`: documents in, passages out."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from contextlib import closing
+from itertools import chain, islice
+from typing import Any, Literal, Self, get_args
+
+from ragkit.chunking import Chunker, TextChunker, fitted
+from ragkit.documents import Document
+from ragkit.embedders import Embedder
+from ragkit.errors import InputError
+from ragkit.events import IndexingStarted, Searched, emit
+from ragkit.filters import Where, every, parse
+from ragkit.fusion import hybrid_search
+from ragkit.index import layout
+from ragkit.index.folders import Selection
+from ragkit.index.layout import SOURCE, Passage
+from ragkit.index.report import Report
+from ragkit.index.sources import PathLike, by_source, configuration, existing, resolve
+from ragkit.index.summary import Summary, mismatches
+from ragkit.index.update import Update
+from ragkit.index.vectors import VectorSupply
+from ragkit.metadata import text_problem
+from ragkit.reader import Reader, Readers, by_extension
+from ragkit.space import Space
+from ragkit.store import Location, Store, check_k, check_query
+
+Mode = Literal["hybrid", "vector", "keyword"]
+
+
+class Index:
+    """A searchable set of documents in a folder (made if missing), at a store URL, or in a Store.
+
+    `namespace` confines sources, search and removal to one tenant. With no `embedder`, the store's recorded
+    one is used, or MiniLM for a new store.
+    """
+
+    def __init__(
+        self,
+        location: Location | Store,
+        *,
+        namespace: str | None = None,
+        readers: Readers | None = None,
+        chunker: Chunker | None = None,
+        embedder: Embedder | None = None,
+        create: bool = True,
+    ) -> None:
+        if namespace is not None and (not isinstance(namespace, str) or not namespace or text_problem(namespace)):
+            raise InputError(f"a namespace must be a string of text that is not empty, not {namespace!r}")
+        self.namespace = namespace
+        self._scope = layout.in_namespace(namespace)
+        self._chunker = chunker or TextChunker()
+        self._chunker_fingerprint = configuration(self._chunker)
+        self._readers = None if readers is None else _fingerprinted(readers)
+        self._space = Space(location, "index", embedder, create=create)
+
+    @property
+    def store(self) -> Store:
+        return self._space.store
+
+    @property
+    def embedder(self) -> Embedder:
+        return self._space.embedder
+
+    def add(
+        self,
+        what: PathLike | Document | Iterable[PathLike | Document],
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Report:
+        """Index files, folders or Documents, doing only the work that is needed.
+
+        `metadata` replaces what each source was given before; None keeps it. Files that have left an added
+        folder leave the index. A source that fails keeps its old version, and is in the report's `failed`.
+        """
+        given = None if metadata is None else layout.check_metadata(metadata)
+        paths, documents = _sort_out(what)
+        report = Report()
+        selection = Selection([existing(path) for path in paths], self.store, self._scope, report)
+        in_memory = by_source(documents)
+        if paths and self._readers is None:
+            self._readers = _fingerprinted(None)
+        files = selection.files(self._readers or {})
+        emit(IndexingStarted(len(files) + len(in_memory) if isinstance(in_memory, Sized) else None))
+        self._space.claim()
+        split = fitted(self._chunker, self.embedder)
+        with closing(VectorSupply(self.store, self._scope, self.embedder)) as supply:
+            update = Update(self.store, self.namespace, split, self._chunker_fingerprint, supply, given, report)
+            update.run(chain(files, in_memory))
+        # Last, so that a renamed file finds its vectors under its old name.
+        selection.remove_deleted()
+        return report
+
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        where: Where = None,
+        *,
+        mode: Mode = "hybrid",
+        paths: Iterable[PathLike] | None = None,
+    ) -> list[Passage]:
+        """The best `k` passages that match `where` and, if given, lie in the files or folders of `paths`."""
+        started = time.perf_counter()
+        if mode not in get_args(Mode):
+            raise InputError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
+        query, k = check_query(query), check_k(k)
+        if not query.strip():
+            raise InputError("the query is empty")
+        listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+        within = None if listed is None else layout.under(map(resolve, listed))
+        tree = every([self._scope, parse(where), within])
+        if mode == "keyword":
+            hits = self.store.search_text(query, k, tree)
+        elif mode == "vector":
+            hits = self.store.search(self._space.embed_query(query), k, tree)
+        else:
+            hits = hybrid_search(self.store, query, self._space.embed_query(query), k, tree)
+        emit(Searched(mode, len(hits), time.perf_counter() - started))
+        return [Passage.of(hit) for hit in hits]
+
+    def remove(self, source: PathLike) -> int:
+        """Remove a Document's source, a file, or everything under a folder. Returns how many sources went."""
+        path = resolve(source)
+        # A Document named "faq" is not the folder ./faq.
+        for selector in ([SOURCE.any_of([source])] if isinstance(source, str) else []) + [layout.under([path])]:
+            where = self._scope & selector
+            if names := {layout.source_of(record) for record in self.store.scan(where)}:
+                self.store.delete(where)
+                return len(names)
+        return 0
+
+    def summary(self) -> Summary:
+        """The sources and the metadata fields. It reads every chunk."""
+        return Summary.of(self.store.scan(self._scope))
+
+    def diagnose(self, where: Where) -> list[str]:
+        """What in a filter can match nothing, because of a field's name or type."""
+        tree = parse(where)
+        return [] if tree is None else list(dict.fromkeys(mismatches(self.store, self._scope, tree)))
+
+    def close(self) -> None:
+        """Close the store, unless it was passed in open."""
+        self._space.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _fingerprinted(readers: Readers | None) -> dict[str, tuple[Reader, str]]:
+    return {extension: (reader, configuration(reader)) for extension, reader in by_extension(readers).items()}
+
+
+def _sort_out(what: Any) -> tuple[list[PathLike], Iterable[Document]]:
+    """Paths are gathered. Documents from an iterator stay lazy."""
+    if isinstance(what, (str, os.PathLike, Document)):
+        what = [what]
+    if not isinstance(what, Iterable) or isinstance(what, (bytes, Mapping)):
+        raise InputError(f"add takes paths or Documents, not {type(what).__name__}")
+    if not isinstance(what, Sequence):
+        rest = iter(what)
+        first = list(islice(rest, 1))
+        if first and isinstance(first[0], Document):
+            return [], chain(first, rest)
+        what = [*first, *rest]
+    documents = [item for item in what if isinstance(item, Document)]
+    return [item for item in what if not isinstance(item, Document)], documents

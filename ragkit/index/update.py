@@ -1,0 +1,144 @@
+"""Bring sources up to date in a store: compare, read, chunk, embed, replace."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+from ragkit import metadata
+from ragkit.documents import Chunk, Document
+from ragkit.errors import EmbedderError, RagkitError, StoreError
+from ragkit.events import Outcome
+from ragkit.index.layout import OWN, SOURCE, digest, in_namespace
+from ragkit.index.report import Report
+from ragkit.index.sources import Source
+from ragkit.index.vectors import STEP, VectorSupply
+from ragkit.records import Record
+from ragkit.store import Store
+
+SOURCES_PER_LOOKUP = 128
+
+
+@dataclass
+class _Stored:
+    """What the store holds of one source. After an interrupted write, that may be of two versions."""
+
+    given: str
+    chunks: int = 0
+    states: set[tuple[str, str | None, int]] = field(default_factory=set)
+
+    def is_whole(self, version: str) -> bool:
+        return len(self.states) == 1 and next(iter(self.states))[::2] == (version, self.chunks)
+
+
+@dataclass
+class _Change:
+    name: str
+    records: list[Record]
+    outcome: Outcome
+
+
+@dataclass
+class Update:
+    """One run of `Index.add`. `given` is the JSON of the metadata to apply, or None to keep each source's."""
+
+    store: Store
+    namespace: str | None
+    split: Callable[[Document], Iterable[Chunk]]
+    chunker_fingerprint: str
+    supply: VectorSupply
+    given: str | None
+    report: Report
+
+    def run(self, sources: Iterable[Source]) -> None:
+        pending: list[_Change] = []
+        chunks = 0
+        for source, stored in self._with_stored(iter(sources)):
+            try:
+                change = self._compare(source, stored)
+            except Exception as error:
+                self._fail(source.name, error)
+                continue
+            if change is not None:
+                pending.append(change)
+                chunks += len(change.records) or 1
+            if chunks >= STEP:
+                self._write(pending)
+                pending, chunks = [], 0
+        if pending:
+            self._write(pending)
+
+    def _with_stored(self, sources: Iterator[Source]) -> Iterator[tuple[Source, _Stored | None]]:
+        while group := list(islice(sources, SOURCES_PER_LOOKUP)):
+            found: dict[str, _Stored] = {}
+            where = in_namespace(self.namespace) & SOURCE.any_of(source.name for source in group)
+            for record in self.store.scan(where):
+                own = record.metadata[OWN]
+                stored = found.setdefault(own["source"], _Stored(own["given"]))
+                stored.chunks += 1
+                stored.states.add((own["version"], own["modified"], own["chunks"]))
+            yield from ((source, found.get(source.name)) for source in group)
+
+    def _compare(self, source: Source, stored: _Stored | None) -> _Change | None:
+        given = self.given or (stored.given if stored else "{}")
+        facts = source.facts()
+        version = digest(source.fingerprint(), self.chunker_fingerprint, given)
+        same = stored is not None and stored.is_whole(version)
+        if stored and same and (version, facts.get("modified"), stored.chunks) in stored.states:
+            self.report.note(source.name, "unchanged")
+            return None
+        records = self._records(source, facts, version, given)
+        if not records and not stored:
+            self.report.note(source.name, "skipped", "has no text")
+            return None
+        # A file that was only touched is written again for its `modified`, but is not news.
+        return _Change(source.name, records, "unchanged" if same else "updated" if stored else "added")
+
+    def _records(self, source: Source, facts: metadata.Metadata, version: str, given: str) -> list[Record]:
+        pieces = [
+            (chunk, document.metadata)
+            for document in source.documents(metadata.decode(given))
+            for chunk in self.split(replace(document, text=metadata.storable(document.text)))
+            if chunk.text.strip()
+        ]
+        shared: dict[str, Any] = {
+            "namespace": self.namespace,
+            "source": source.name,
+            "folders": facts.get("folders"),
+            "modified": facts.get("modified"),
+            "version": version,
+            "given": given,
+            "chunks": len(pieces),
+        }
+        records = []
+        for position, (chunk, theirs) in enumerate(pieces):
+            heading = {"heading": chunk.heading} if chunk.heading else {}
+            own = shared | {"position": position, "span": [chunk.start, chunk.end], "text_hash": digest(chunk.text)}
+            fields = {"source": source.name, **facts, **heading, **theirs, OWN: own}
+            records.append(Record(digest(self.namespace or "", source.name, position), chunk.text, fields))
+        return records
+
+    def _write(self, changes: list[_Change]) -> None:
+        records = [record for change in changes for record in change.records]
+        self.supply.save(SOURCE.any_of(change.name for change in changes if change.outcome != "added"))
+        where = in_namespace(self.namespace) & SOURCE.any_of(change.name for change in changes)
+        try:
+            self.store.replace(where, records, self.supply.vectors(records))
+        except (EmbedderError, StoreError):
+            raise
+        except Exception as error:
+            if len(changes) == 1:
+                self._fail(changes[0].name, error)
+                return
+            for change in changes:  # find whose fault it is, and let the rest through
+                self._write([change])
+            return
+        for change in changes:
+            self.report.note(change.name, change.outcome)
+
+    def _fail(self, name: str, error: Exception) -> None:
+        """Readers, chunkers and embedders may be anyone's and raise anything. Only a lost model stops the run."""
+        if isinstance(error, EmbedderError):
+            raise error
+        cause = str(error) if isinstance(error, RagkitError) else f"{type(error).__name__}: {error}"
+        self.report.note(name, "failed", cause)

@@ -1,0 +1,62 @@
+"""A store together with the embedder whose vectors it holds."""
+
+from numpy.typing import ArrayLike
+
+from ragkit.analysis import ANALYSER
+from ragkit.embedders import Embedder, describe, identity, restore
+from ragkit.errors import EmbedderError, InputError, StoreError
+from ragkit.store import Location, Settings, Store, open_store
+
+
+class Space:
+    """Keeps vectors of different models, and records of different kinds, out of one store."""
+
+    def __init__(self, location: Location | Store, kind: str, embedder: Embedder | None, *, create: bool) -> None:
+        if embedder is not None and not hasattr(embedder, "embed"):
+            raise InputError(f"an embedder needs embed, count_tokens, dimension and max_tokens: {embedder!r}")
+        self.store = open_store(location, create=create)
+        self._owns_store = self.store is not location
+        self._kind = kind
+        self._embedder = embedder
+        self._settled = False
+        try:
+            self._check(self.store.settings)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def embedder(self) -> Embedder:
+        # Until a first writer has claimed the store, another process may do so at any time.
+        if self._settled and self._embedder is not None:
+            return self._embedder
+        self._check(settings := self.store.settings)
+        embedder = self._embedder or restore(settings.embedder)
+        if self._settled:
+            self._embedder = embedder
+        return embedder
+
+    def claim(self) -> None:
+        """Record the kind and the embedder, before the first write."""
+        embedder = self.embedder
+        if not self._settled:
+            self._check(self.store.claim(Settings(self.store.format, self._kind, identity(embedder), ANALYSER)))
+
+    def embed_query(self, query: str) -> ArrayLike:
+        return self.embedder.embed([query], kind="query")[0]  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        if self._owns_store:
+            self.store.close()
+
+    def _check(self, settings: Settings) -> None:
+        if settings.kind is None:
+            return
+        if settings.kind != self._kind:
+            raise StoreError(f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}")
+        if self._embedder is not None and settings.embedder != (named := identity(self._embedder)):
+            raise EmbedderError(
+                f"this store was built with the embedder {describe(settings.embedder)}, not {describe(named)}: "
+                "use that one, or a new store"
+            )
+        self._settled = True

@@ -1,0 +1,1 @@
+"""ragkit's own stores. They are found through the `ragkit.stores` entry points."""

@@ -1,0 +1,154 @@
+"""Keep a set of segments that covers the store: adopt cached ones, build what is missing, merge small ones."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from ragkit_stores.local import cachefile, segment, tables
+from ragkit_stores.local.cachefile import CacheFile
+from ragkit_stores.local.keywords import ROW_BITS
+from ragkit_stores.local.segment import Indexes, Segment
+from ragkit_stores.local.tables import Head
+
+# Unasked, work comes in pieces of bounded time and memory. Only optimize() makes larger segments.
+AUTOMATIC_ROWS = 1 << 16
+OPTIMIZED_ROWS = 1 << ROW_BITS
+MIN_CACHED_ROWS = 128  # fewer are indexed again sooner than a file is written
+_SUFFIX = ".segment1"  # a change to the arrays or to the analyser takes a new number
+_ABANDONED_SECONDS = 600
+
+logger = logging.getLogger("ragkit")
+
+
+class Snapshot(NamedTuple):
+    head: Head
+    segments: list[Segment]
+
+
+class _Part(NamedTuple):
+    """A range of seqs, with its segment unless that has yet to be built."""
+
+    after: int
+    last: int
+    size: int
+    segment: Segment | None = None
+
+
+class Catalog:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._snapshot: Snapshot | None = None
+        self._lock = threading.Lock()
+
+    def current(self, connection: Connection, *, writing: bool = False, optimize: bool = False) -> Snapshot:
+        """The segments for the state that `connection` sees. A reader may be moved on to a later state."""
+        snapshot = self._snapshot
+        if snapshot and not optimize and snapshot.head == tables.head(connection) and all(map(_intact, snapshot.segments)):
+            return snapshot
+        with self._lock:
+            if not writing:  # another thread may have passed this reader while it waited
+                connection.execute("COMMIT")
+                connection.execute("BEGIN")
+            head = tables.head(connection)
+            segments = self._usable(connection, head)
+            parts = _plan(connection, head, segments, optimize)
+            segments = [part.segment or self._build(connection, head, part) for part in parts]
+            self._snapshot = snapshot = Snapshot(head, segments)
+            self._sweep(snapshot)
+            return snapshot
+
+    def release(self) -> None:
+        self._snapshot = None
+
+    def _usable(self, connection: Connection, head: Head) -> list[Segment]:
+        """The segments in hand and on disk that belong to this history, less what was deleted since."""
+        usable = []
+        if old := self._snapshot:
+            deleted = tables.deleted_since(connection, old.head.version, old.head.nonce)
+            usable = [] if deleted is None else [held.without(deleted) for held in old.segments if _intact(held)]
+        for path in self._files() - _paths(usable):
+            with suppress(OSError, ValueError):
+                if path.suffix == _SUFFIX:
+                    file = CacheFile(path)
+                    indexes = Indexes(file.arrays, file)
+                    if (deleted := tables.deleted_since(connection, indexes.version, indexes.nonce)) is not None:
+                        usable.append(Segment.of(indexes).without(deleted))
+        return usable
+
+    def _build(self, connection: Connection, head: Head, part: _Part) -> Segment:
+        arrays, file = segment.build(connection, head, part.after, part.last, part.size), None
+        if self._folder and part.size >= MIN_CACHED_ROWS:
+            path = self._folder / f"{head.version}-{part.after}-{part.last}{_SUFFIX}"
+            try:
+                self._folder.mkdir(exist_ok=True)
+                cachefile.write(path, arrays)
+                file = CacheFile(path)
+            except OSError as error:
+                logger.info("%s stays in memory: %s", path, error)
+        return Segment.of(Indexes(file.arrays if file else arrays, file))
+
+    def _sweep(self, snapshot: Snapshot) -> None:
+        for path in self._files() - _paths(snapshot.segments):
+            with suppress(OSError, ValueError):
+                if path.suffix == ".tmp":
+                    unwanted = time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+                else:  # one from a later version is another process's, which is ahead of this one
+                    unwanted = int(path.name.partition("-")[0]) <= snapshot.head.version
+                if unwanted:
+                    path.unlink()
+
+    def _files(self) -> set[Path]:
+        with suppress(OSError):
+            if self._folder:
+                return set(self._folder.iterdir())
+        return set()
+
+
+def _intact(held: Segment) -> bool:
+    return held.indexes.file is None or held.indexes.file.is_intact()
+
+
+def _paths(segments: list[Segment]) -> set[Path]:
+    return {held.indexes.file.path for held in segments if held.indexes.file}
+
+
+def _plan(connection: Connection, head: Head, segments: list[Segment], optimize: bool) -> list[_Part]:
+    limit = OPTIMIZED_ROWS if optimize else AUTOMATIC_ROWS
+    worth_keeping = [held for held in segments if held.dead * (20 if optimize else 1) <= held.size]
+    parts: list[_Part] = []
+    position = 0
+    # The widest and then the newest, so that all processes settle on the same files.
+    for held in sorted(worth_keeping, key=lambda s: (s.indexes.after, -s.indexes.last, -s.indexes.version)):
+        if held.indexes.after >= position:
+            parts += _gap(connection, position, held.indexes.after, limit)
+            parts.append(_Part(held.indexes.after, position := held.indexes.last, held.size, held))
+    parts += _gap(connection, position, head.last_seq, limit)
+
+    merged: list[_Part] = []
+    remaining = head.size
+    for part in parts:
+        while merged and merged[-1].size + part.size <= limit:
+            previous = merged[-1]
+            if optimize:  # into one, unless all that follows is too little to rebuild a segment for
+                wanted = previous.segment is None or previous.size < 20 * remaining
+            else:  # as a binary counter carries, so that a record is indexed again only a few times
+                wanted = previous.size.bit_length() <= part.size.bit_length()
+            if not wanted:
+                break
+            remaining += previous.size
+            part = _Part(merged.pop().after, part.last, previous.size + part.size)
+        remaining -= part.size
+        merged.append(part)
+    return merged
+
+
+def _gap(connection: Connection, after: int, last: int, limit: int) -> list[_Part]:
+    """The records in a range that no segment covers, in pieces."""
+    parts = []
+    while after < last and (found := tables.extent(connection, after, last, limit))[0]:
+        parts.append(_Part(after, after := found[1], found[0]))
+    return parts

@@ -1,0 +1,162 @@
+"""A segment's metadata as sorted columns, one for each field and type, laid end to end.
+
+A condition is a few spans of that one array, found by bisection.
+"""
+
+import secrets
+import struct
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ragkit.filters import AnyOf, Condition, Range, equality_reading, range_reading, readings
+from ragkit.metadata import decode, leaves
+from ragkit_stores.local import bitmaps
+from ragkit_stores.local.bitmaps import Bitmap
+from ragkit_stores.local.cachefile import Arrays
+from ragkit_stores.local.interning import Expander, hashed
+
+Span = tuple[int, int]
+
+_DICT = "dict"
+_STRIPES_PER_SEGMENT = 48
+_MAX_REMEMBERED = 10_000
+_DOUBLE, _INTEGER = struct.Struct("d"), struct.Struct("q")
+
+
+class Column(NamedTuple):
+    start: int
+    end: int
+    one_value_a_row: bool
+
+
+def _sort_key(kind: str, value: Any, salt: bytes) -> int:
+    if kind == "string":
+        # Salted, so that nobody can craft a value that collides with another tenant's.
+        return hashed(value, salt)
+    if kind == "number":
+        bits: int = _INTEGER.unpack(_DOUBLE.pack(abs(value)))[0]  # positive doubles sort as their bits do
+        return -bits if value < 0 else bits
+    return int(value)
+
+
+class ColumnsBuilder:
+    def __init__(self) -> None:
+        self._salt = secrets.token_bytes(16)
+        self._names: dict[str, int] = {}
+        self._expander = Expander(self._expand, width=2)
+        self._rows: list[bitmaps.Rows] = []
+        self._entries: list[bitmaps.Rows] = []
+
+    def add(self, first_row: int, encoded: Sequence[str]) -> None:
+        # The type is part of an item because Python holds that True == 1. A datetime equals the same
+        # instant in another zone, and has another text, so it goes by that text.
+        rows, entries = self._expander.entries(
+            [(field, kind, value if kind in _PLAIN else _plain(value)) for field, value in leaves(decode(text)) for kind in [type(value)]]
+            for text in encoded
+        )
+        self._rows.append((rows + first_row).astype(np.int32))
+        self._entries.append(entries)
+
+    def _expand(self, item: tuple[str, type, Any]) -> Iterator[int]:
+        field, _, stored = item
+        for kind, value in readings(stored) or [(_DICT, 0)]:
+            yield self._names.setdefault(f"{kind} {field}", len(self._names))
+            yield _sort_key(kind, value, self._salt)
+
+    def finish(self) -> Arrays:
+        rows, (numbers, keys) = np.concatenate(self._rows), np.concatenate(self._entries).T
+        by_column = np.argsort(numbers.astype(np.min_scalar_type(len(self._names))), kind="stable")
+        bounds = np.concatenate([[0], np.cumsum(np.bincount(numbers, minlength=len(self._names)))])
+        rows, keys = rows[by_column], keys[by_column]
+        single = np.ones(len(self._names), bool)
+        for column in np.flatnonzero(np.diff(bounds) > 1).tolist():
+            part = slice(bounds[column], bounds[column + 1])
+            single[column] = (rows[part][1:] != rows[part][:-1]).all()
+            order = keys[part].argsort(kind="stable")
+            rows[part], keys[part] = rows[part][order], keys[part][order]
+        names = np.array([hashed(name, self._salt) for name in self._names], np.int64)
+        by_name = names.argsort()
+        return {
+            "column_salt": np.frombuffer(self._salt, np.uint8),
+            "column_names": names[by_name],
+            "column_places": np.stack([bounds[:-1], bounds[1:], single], axis=1)[by_name],
+            "column_keys": keys,
+            "column_rows": rows,
+        }
+
+
+_PLAIN = frozenset({str, int, float, bool})
+
+
+def _plain(value: Any) -> str | None:
+    return None if isinstance(value, dict) else str(value.isoformat())
+
+
+class Columns:
+    def __init__(self, arrays: Arrays, size: int) -> None:
+        self.size = size
+        self.rows = arrays["column_rows"]
+        self._keys: Any = arrays["column_keys"].data
+        self._names, self._places = arrays["column_names"], arrays["column_places"]
+        self._salt = arrays["column_salt"].tobytes()
+        self._stripe = max(1024, size // _STRIPES_PER_SEGMENT)
+        self._columns: dict[tuple[str, str], Column] = {}
+        self._bitmaps: dict[Span, Bitmap] = {}
+
+    def column(self, kind: str, field: str) -> Column:
+        if (found := self._columns.get((kind, field))) is None:
+            name = hashed(f"{kind} {field}", self._salt)
+            at = int(self._names.searchsorted(name))
+            known = at < len(self._names) and self._names[at] == name
+            found = Column(*self._places[at].tolist()) if known else Column(0, 0, True)
+            if len(self._columns) < _MAX_REMEMBERED:
+                self._columns[kind, field] = found
+        return found
+
+    def range(self, condition: Range) -> tuple[Column, Span]:
+        kind, bound = range_reading(condition.bound)
+        column = self.column(kind, condition.field)
+        bisect = bisect_left if condition.comparison in ("<", ">=") else bisect_right
+        cut = bisect(self._keys, _sort_key(kind, bound, self._salt), column.start, column.end)
+        return column, (column.start, cut) if "<" in condition.comparison else (cut, column.end)
+
+    def spans(self, condition: Condition) -> list[Span]:
+        """For equality, or else existence."""
+        found = set()
+        if isinstance(condition, AnyOf):
+            for kind, value in map(equality_reading, condition.values):
+                start, end, _ = self.column(kind, condition.field)
+                key = _sort_key(kind, value, self._salt)
+                start = bisect_left(self._keys, key, start, end)
+                found.add((start, bisect_right(self._keys, key, start, end)))
+        else:  # every date is a string too
+            found = {self.column(kind, condition.field)[:2] for kind in ("string", "number", "boolean", _DICT)}
+        return sorted(span for span in found if span[0] < span[1])
+
+    def bitmap(self, spans: list[Span]) -> Bitmap:
+        """The rows of some values. A frequent value's bitmap is kept, at a few bytes for each of its rows."""
+        rare = [self.rows[start:end] for start, end in spans if end - start < self._stripe]
+        frequent = [self._kept((start, end)) for start, end in spans if end - start >= self._stripe]
+        if len(rare) > 4:
+            rare = [np.concatenate(rare)]
+        return reduce(np.bitwise_or, [*frequent, bitmaps.of_rows(rare, self.size)] if rare else frequent)
+
+    def range_bitmap(self, span: Span) -> Bitmap:
+        """The rows of any span: the kept bitmaps of the stripes inside it, and its two ends."""
+        (start, end), stripe = span, self._stripe
+        inner_start, inner_end = -(-start // stripe) * stripe, end // stripe * stripe
+        if inner_start >= inner_end:
+            return bitmaps.of_rows([self.rows[start:end]], self.size)
+        bitmap = bitmaps.of_rows([self.rows[start:inner_start], self.rows[inner_end:end]], self.size)
+        for at in range(inner_start, inner_end, stripe):
+            bitmap |= self._kept((at, at + stripe))
+        return bitmap
+
+    def _kept(self, span: Span) -> Bitmap:
+        if (bitmap := self._bitmaps.get(span)) is None:
+            bitmap = self._bitmaps[span] = bitmaps.of_rows([self.rows[span[0] : span[1]]], self.size)
+        return bitmap

@@ -1,0 +1,162 @@
+"""The SQLite file: its format, connections and transactions."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any, TypeVar
+
+from ragkit import StoreError
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"rgkt")
+BUSY_SECONDS = 600  # another process may be writing a large batch, or compacting
+
+# A record is never changed in place: writing it again gives it a new seq. So an index of a range of seqs
+# stays true except for deletions, which `commits` logs. The nonce ties a cache to this very history,
+# even if the file is restored from a backup and then takes another course.
+_SCHEMA = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID",
+    "CREATE TABLE records (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL,"
+    " metadata TEXT NOT NULL)",
+    "CREATE TABLE vectors (seq INTEGER PRIMARY KEY, vector BLOB NOT NULL)",
+    "CREATE TABLE commits (version INTEGER PRIMARY KEY, nonce INTEGER NOT NULL, last_seq INTEGER NOT NULL,"
+    " size INTEGER NOT NULL, dimension INTEGER, deleted BLOB NOT NULL)",
+    "INSERT INTO commits VALUES (0, random(), 0, 0, NULL, x'')",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "secure_delete = ON",
+    "cache_size = -16000",
+    f"mmap_size = {512 << 20}",
+    f"journal_size_limit = {32 << 20}",
+)
+
+T = TypeVar("T")
+
+
+class Database:
+    """A pool of connections to one file or, if `path` is None, one connection to memory."""
+
+    def __init__(self, path: Path | None, *, create: bool) -> None:
+        self.name = str(path.parent) if path else ":memory:"
+        self._uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}" if path else ":memory:"
+        self._idle: list[Connection] = []
+        self._closed = False
+        # Waiting here is quicker than SQLite's polling for its lock.
+        self._writer = threading.RLock()
+        self._reader: Any = nullcontext() if path else self._writer
+        if path:
+            _files.add(self)
+        try:
+            if self.read(self._is_blank):
+                if not create:
+                    raise StoreError(f"there is no store at {self.name}")
+                self.maintain(_set_file_options)
+                self.write(self._create)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work(connection, *arguments)` on one consistent state of the file."""
+        with self._reader:
+            return self._run("BEGIN", work, arguments)
+
+    def write(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Likewise, as the only writer. All of it is on disk when this returns, or none of it."""
+        with self._writer:
+            return self._run("BEGIN IMMEDIATE", work, arguments)
+
+    def maintain(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Likewise, for statements that cannot run in a transaction."""
+        with self._writer:
+            return self._run("", work, arguments)
+
+    def _run(self, begin: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        try:
+            connection = self._borrow()
+            try:
+                connection.execute(begin)
+                result = work(connection, *arguments)
+                if connection.in_transaction:
+                    connection.execute("COMMIT")
+                return result
+            finally:
+                connection.rollback()
+                self._idle.append(connection)
+                if self._closed:
+                    self.disconnect()
+        except sqlite3.Error as error:
+            raise StoreError(f"the store at {self.name} failed: {error}") from error
+
+    def _borrow(self) -> Connection:
+        if self._closed:
+            raise StoreError(f"the store at {self.name} is closed")
+        try:
+            return self._idle.pop()
+        except IndexError:
+            connection = sqlite3.connect(self._uri, BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+            for pragma in _PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+            return connection
+
+    def _is_blank(self, connection: Connection) -> bool:
+        if connection.execute("SELECT count(*) FROM sqlite_master").fetchone() == (0,):
+            return True
+        if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+            raise StoreError(f"the database in {self.name} is not a ragkit store")
+        (found,) = connection.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise StoreError(
+                f"the store at {self.name} has format {found}, which is newer than this ragkit's {FORMAT}: "
+                "upgrade ragkit"
+            )
+        return False
+
+    def _create(self, connection: Connection) -> None:
+        if self._is_blank(connection):
+            for statement in _SCHEMA:
+                connection.execute(statement)
+
+    def disconnect(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def close(self) -> None:
+        self._closed = True
+        self.disconnect()
+
+
+def _set_file_options(connection: Connection) -> None:
+    connection.execute("PRAGMA page_size = 16384")  # a 4 KB page would waste a third of itself on two vectors
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA auto_vacuum = FULL")
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            # SQLite does not wait here when several processes create the file at once.
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _disconnect_all() -> None:
+    for database in list(_files):
+        database.disconnect()
+
+
+_files: weakref.WeakSet[Database] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):  # a child would inherit connections without their locks
+    os.register_at_fork(before=_disconnect_all)

@@ -1,0 +1,53 @@
+"""Indexing works on each distinct word or value once, and leaves the repeats to NumPy."""
+
+from array import array
+from collections.abc import Callable, Hashable, Iterable
+from hashlib import blake2b
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Item = TypeVar("Item", bound=Hashable)
+
+_MAX_REMEMBERED = 400_000
+
+
+def hashed(text: str, salt: bytes = b"") -> int:
+    """64 bits. Caches hold these rather than users' text."""
+    return int.from_bytes(blake2b(text.encode(), digest_size=8, salt=salt).digest(), signed=True)
+
+
+class Expander(dict[Item, int], Generic[Item]):
+    """Turns each item into its entries, of `width` integers each, calling `expand` once for a distinct item."""
+
+    def __init__(self, expand: Callable[[Item], Iterable[int]], width: int = 1) -> None:
+        self._expand, self._width = expand, width
+        self._values, self._bounds = array("q"), array("q", [0])
+
+    def __missing__(self, item: Item) -> int:
+        self._values.extend(self._expand(item))
+        self._bounds.append(len(self._values) // self._width)
+        number = self[item] = len(self)
+        return number
+
+    def entries(self, items_by_row: Iterable[Iterable[Item]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The row of each entry, counted from 0, and the entries."""
+        if len(self) > _MAX_REMEMBERED:
+            self.clear()
+            del self._values[:], self._bounds[1:]
+        numbers: list[int] = []
+        ends = []
+        for items in items_by_row:
+            numbers += map(self.__getitem__, items)
+            ends.append(len(numbers))
+        bounds, which = np.frombuffer(self._bounds, np.int64), np.array(numbers, np.intp)
+        starts = bounds[which]
+        sizes = bounds[which + 1] - starts
+        rows = np.repeat(np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0)), sizes)
+        return rows, np.frombuffer(self._values, np.int64).reshape(-1, self._width)[ranges(starts, sizes)]
+
+
+def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each range from a start, of its size, one after another."""
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

@@ -1,0 +1,116 @@
+"""A segment: the immutable search indexes of a range of seqs. Its rows are those records in order."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ragkit.filters import Filter
+from ragkit.records import Vectors
+from ragkit_stores.local import bitmaps, tables
+from ragkit_stores.local.bitmaps import Bitmap, Rows
+from ragkit_stores.local.cachefile import Arrays, CacheFile
+from ragkit_stores.local.columns import Columns, ColumnsBuilder
+from ragkit_stores.local.keywords import Keywords, KeywordsBuilder
+from ragkit_stores.local.matching import EVERY_ROW, Matches, match
+from ragkit_stores.local.probing import FIXED_POINT
+from ragkit_stores.local.ranking import Scored, top
+from ragkit_stores.local.tables import Head, Seqs
+
+if TYPE_CHECKING:
+    from ragkit_stores.local.approximate import ApproximateSearch
+
+MAX_EXACT_ROWS = 10_000
+
+
+def build(connection: Connection, head: Head, after: int, last: int, size: int) -> Arrays:
+    """Index the `size` records whose seqs are above `after`, up to `last`."""
+    approximate = size > MAX_EXACT_ROWS
+    vectors = np.empty((size, head.dimension or 0), np.int16 if approximate else np.float32)
+    row = 0
+    for block in tables.vector_blocks(connection, after, last):
+        block *= (FIXED_POINT if approximate else 1) / np.sqrt(np.einsum("ij,ij->i", block, block))[:, None]
+        vectors[row : row + len(block)] = block.round() if approximate else block
+        row += len(block)
+    arrays: Arrays = {"origin": np.array([after, last, head.version, head.nonce]), "vectors": vectors}
+    if not approximate:
+        return arrays | _index_records(connection, after, last)
+    from ragkit_stores.local.training import train  # FAISS is loaded only by stores large enough to need it
+
+    with ThreadPoolExecutor(1) as pool:
+        trained = pool.submit(train, vectors)
+        return arrays | _index_records(connection, after, last) | trained.result()
+
+
+def _index_records(connection: Connection, after: int, last: int) -> Arrays:
+    columns, keywords, seqs = ColumnsBuilder(), KeywordsBuilder(), []
+    for block in tables.record_blocks(connection, after, last):
+        columns.add(len(seqs), block.metadata)
+        keywords.add(len(seqs), block.texts)
+        seqs += block.seqs
+    return {"seqs": np.array(seqs, np.int64)} | columns.finish() | keywords.finish()
+
+
+class Indexes:
+    def __init__(self, arrays: Arrays, file: CacheFile | None = None) -> None:
+        self.arrays, self.file = arrays, file
+        self.after, self.last, self.version, self.nonce = arrays["origin"].tolist()
+        self.seqs: Seqs = arrays["seqs"]
+        self.columns = Columns(arrays, len(self.seqs))
+        self.keywords = Keywords(arrays)
+
+    @cached_property
+    def approximate(self) -> "ApproximateSearch":
+        from ragkit_stores.local.approximate import ApproximateSearch
+
+        return ApproximateSearch(self.arrays)
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """Indexes, and which of their rows have not been deleted since they were built."""
+
+    indexes: Indexes
+    alive: Bitmap
+    size: int
+
+    @classmethod
+    def of(cls, indexes: Indexes) -> "Segment":
+        return cls(indexes, bitmaps.full(len(indexes.seqs)), len(indexes.seqs))
+
+    @property
+    def dead(self) -> int:
+        return len(self.indexes.seqs) - self.size
+
+    def without(self, deleted: Seqs) -> "Segment":
+        """`deleted` are seqs that were deleted after this segment's state, from any segment."""
+        seqs = self.indexes.seqs
+        if not len(deleted) or not len(mine := deleted[(deleted >= seqs[0]) & (deleted <= seqs[-1])]):
+            return self
+        alive = self.alive & ~bitmaps.of_rows([seqs.searchsorted(mine)], len(seqs))
+        return replace(self, alive=alive, size=bitmaps.count(alive))
+
+    def match(self, where: Filter | None) -> Matches | None:
+        """The living rows that match."""
+        found = EVERY_ROW if where is None else match(where, self.indexes.columns)
+        if found is None:
+            return None
+        if found.bitmap is None:
+            return Matches(self.alive) if self.dead else found
+        # A bitmap with a cover came from rows alone, so it has no bits past the last row.
+        return found if found.cover and not self.dead else Matches(found.bitmap & self.alive, *found[1:])
+
+    def rows(self, matches: Matches) -> Rows:
+        return np.arange(self.size) if matches.bitmap is None else bitmaps.rows(matches.bitmap)
+
+    def nearest(self, query: Vectors, k: int, matches: Matches) -> Scored:
+        arrays = self.indexes.arrays
+        if "codes" in arrays:
+            return self.indexes.approximate.search(query, k, matches)
+        vectors, rows = arrays["vectors"], self.rows(matches)
+        if len(rows) * 4 < len(vectors):
+            return top(rows, vectors.take(rows, axis=0).dot(query), k)
+        return top(rows, vectors.dot(query).take(rows), k)

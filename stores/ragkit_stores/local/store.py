@@ -1,0 +1,189 @@
+"""The Store protocol on the local database and its caches."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from operator import itemgetter
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Self
+
+from ragkit import Filter, Hit, Record, Settings, Store, StoreError
+from ragkit.filters import matches
+from ragkit.metadata import decode
+from ragkit.records import Vectors
+from ragkit.store import Batch, check_dimension
+from ragkit_stores.local import bitmaps, keywords, tables
+from ragkit_stores.local.catalog import Catalog, Snapshot
+from ragkit_stores.local.database import FORMAT, Database
+from ragkit_stores.local.matching import Matches
+from ragkit_stores.local.ranking import Scored
+from ragkit_stores.local.segment import Segment
+
+DATABASE, CACHE = "ragkit.db", "ragkit-cache"
+MEMORY = ":memory:"
+_PAGE = 500
+
+
+class LocalStore(Store):
+    """A store in a folder, which several processes may share, or in memory if `folder` is None."""
+
+    format = FORMAT
+
+    def __init__(self, folder: Path | None, *, create: bool = True) -> None:
+        if folder is not None:
+            try:
+                folder = folder.expanduser().resolve()
+                if create:
+                    folder.mkdir(parents=True, exist_ok=True)
+                elif not (folder / DATABASE).exists():
+                    raise StoreError(f"there is no store at {folder}")
+            except (OSError, ValueError, RuntimeError) as error:
+                raise StoreError(f"{folder} cannot be a store's folder: {error}") from error
+            names = ("", CACHE, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm")
+            self.paths = frozenset(folder / name for name in names)
+        self._database = Database(folder and folder / DATABASE, create=create)
+        self._catalog = Catalog(folder and folder / CACHE)
+        self._leaves_work = False
+
+    @classmethod
+    def open(cls, location: str, *, create: bool = True) -> Self:
+        return cls(None if location == MEMORY else _folder(location), create=create or location == MEMORY)
+
+    @classmethod
+    @contextmanager
+    def scratch(cls, location: str) -> Iterator[str]:
+        if location == MEMORY:
+            yield location
+            return
+        wanted = _folder(location).expanduser().resolve()
+        same_disk = next(folder for folder in (wanted, *wanted.parents) if folder.is_dir())
+        with tempfile.TemporaryDirectory(prefix=".ragkit-scratch-", dir=same_disk) as folder:
+            yield folder
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(FORMAT, **self._database.read(tables.setting, "settings") or {})
+
+    def claim(self, settings: Settings) -> Settings:
+        recorded = {name: value for name, value in vars(settings).items() if name != "format"}
+        self._database.write(tables.set_once, "settings", recorded)
+        return self.settings
+
+    def _write(self, batch: Batch) -> None:
+        self._database.write(self._commit, batch, [])
+
+    def _delete(self, ids: list[str]) -> int:
+        return self._database.write(lambda connection: self._commit(connection, None, tables.seqs_of(connection, ids)))
+
+    def _replace(self, where: Filter, batch: Batch) -> int:
+        def replace(connection: Connection) -> int:
+            return self._commit(connection, batch, _seqs(self._catalog.current(connection, writing=True), where))
+
+        self._database.read(self._catalog.current)  # the bulk of any catching up, before others are locked out
+        return self._database.write(replace)
+
+    def _commit(self, connection: Connection, batch: Batch | None, deleted: list[int]) -> int:
+        self._leaves_work = True
+        return tables.commit(connection, batch, deleted)
+
+    def _get(self, ids: list[str], vectors: bool) -> list[Record]:
+        return [record for _, record in self._records(ids, vectors)]
+
+    def _records(self, ids: list[str], vectors: bool) -> list[tuple[int, Record]]:
+        rows = self._database.read(tables.select, f"seq, id, text, metadata, {'vector' if vectors else 'NULL'}", "id", ids)
+        return [
+            (seq, Record(id, text, decode(encoded), vector and tables.as_vector(vector)))
+            for seq, id, text, encoded, vector in sorted(rows, key=itemgetter(1))
+        ]
+
+    def _scan(self, where: Filter | None, vectors: bool, after: str | None) -> Iterator[Record]:
+        """In order of id. No transaction stays open between pages, so the caller may write meanwhile."""
+        after = after or ""
+        if where is None:
+            while ids := self._database.read(tables.ids_after, after, _PAGE):
+                yield from self._get(ids, vectors)
+                after = ids[-1]
+            return
+
+        def matching_ids(connection: Connection) -> tuple[int, list[str]]:
+            snapshot = self._catalog.current(connection)
+            rows = tables.select(connection, "id", "seq", _seqs(snapshot, where))
+            return snapshot.head.last_seq, sorted(id for (id,) in rows if id > after)
+
+        last_seq, ids = self._database.read(matching_ids)
+        for start in range(0, len(ids), _PAGE):
+            for seq, record in self._records(ids[start : start + _PAGE], vectors):
+                if seq <= last_seq or matches(where, record.metadata):  # it may have been written again since
+                    yield record
+
+    def _count(self, where: Filter | None) -> int:
+        if where is None:
+            return self._database.read(tables.head).size
+        found = _matching(self._database.read(self._catalog.current), where)
+        return sum(held.size if rows.bitmap is None else bitmaps.count(rows.bitmap) for held, rows in found)
+
+    def _search(self, unit_vector: Vectors, k: int, where: Filter | None) -> list[Hit]:
+        return self._database.read(self._nearest, unit_vector, k, where)
+
+    def _nearest(self, connection: Connection, query: Vectors, k: int, where: Filter | None) -> list[Hit]:
+        snapshot = self._catalog.current(connection)
+        check_dimension(len(query), snapshot.head.dimension)
+        hits = _hits(connection, k, [(held, held.nearest(query, k, rows)) for held, rows in _matching(snapshot, where)])
+        for hit in hits:
+            if not -1.0 <= hit.score <= 1.0:  # by rounding
+                hit.score = float(round(hit.score))
+        return hits
+
+    def _search_text(self, query: str, k: int, where: Filter | None) -> list[Hit]:
+        def search(connection: Connection) -> list[Hit]:
+            found = _matching(self._catalog.current(connection), where)
+            ranked = keywords.rank(query, k, [(held.indexes.keywords, rows.bitmap) for held, rows in found])
+            return _hits(connection, k, [(held, best) for (held, _), best in zip(found, ranked, strict=True)])
+
+        return self._database.read(search)
+
+    def optimize(self) -> None:
+        """Merge the search indexes into one, and give the space of deleted records back."""
+        self._finish(optimize=True)
+        self._database.maintain(tables.compact)
+
+    def _finish(self, *, optimize: bool) -> None:
+        self._leaves_work = False
+        head, segments = self._database.read(lambda connection: self._catalog.current(connection, optimize=optimize))
+        oldest_needed = min((held.indexes.version for held in segments if held.indexes.file), default=head.version)
+        self._database.write(tables.prune_log, oldest_needed)
+
+    def close(self) -> None:
+        """A writer indexes what it wrote, so that the next process need not."""
+        try:
+            if self._leaves_work:
+                with suppress(StoreError):  # the records are safe, and a reader can do the rest
+                    self._finish(optimize=False)
+        finally:
+            self._database.close()
+            self._catalog.release()
+
+
+def _folder(location: str) -> Path:
+    return Path(location.removeprefix("local://"))
+
+
+def _matching(snapshot: Snapshot, where: Filter | None) -> list[tuple[Segment, Matches]]:
+    return [(held, found) for held in snapshot.segments if (found := held.match(where))]
+
+
+def _seqs(snapshot: Snapshot, where: Filter) -> list[int]:
+    return [seq for held, found in _matching(snapshot, where) for seq in held.indexes.seqs[held.rows(found)].tolist()]
+
+
+def _hits(connection: Connection, k: int, ranked: list[tuple[Segment, Scored]]) -> list[Hit]:
+    scores: dict[int, float] = {}
+    for held, (rows, found) in ranked:
+        scores.update(zip(held.indexes.seqs.take(rows).tolist(), found.tolist(), strict=True))
+    best = list(scores) if len(ranked) == 1 else sorted(scores, key=scores.__getitem__, reverse=True)[:k]
+    hits = {
+        seq: Hit(id, text, decode(encoded), scores[seq])
+        for seq, id, text, encoded in tables.select(connection, "seq, id, text, metadata", "seq", best)
+    }
+    return [hits[seq] for seq in best]
