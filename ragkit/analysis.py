@@ -6,7 +6,7 @@ import unicodedata
 import regex
 import Stemmer
 
-__all__ = ["ANALYSER", "STOP_WORDS", "query_terms", "terms", "word_terms"]
+__all__ = ["ANALYSER", "STOP_WORDS", "query_terms", "terms", "word_terms", "words"]
 
 ANALYSER = "unicode-1"  # recorded in each store; any change to the terms below needs a new name
 
@@ -28,6 +28,8 @@ _JOINERS = regex.compile(r"[_.:+#]+")
 _HUMPS = regex.compile(r"(?<=\p{Ll}{2})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})", regex.V1)
 # Accents, the optional vowel marks of Hebrew and Arabic, and invisible characters. Other marks are letters.
 _IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u0652\u0670\p{DI}]")
+_PUNCTUATION = b"!\"$%&'()*,-/;<=>?@[\\]^`{|}~"  # all that never joins the parts of an identifier
+_SEPARATORS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 _STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 
 _local = threading.local()  # a stemmer must not be shared between threads
@@ -35,24 +37,32 @@ _local = threading.local()  # a stemmer must not be shared between threads
 
 def terms(text: str) -> list[str]:
     """The terms under which a text is indexed."""
-    return [term for word in text.split() for term in word_terms(word)]
+    return [term for word in words(text) for term in word_terms(word.decode())]
+
+
+def words(text: str) -> list[bytes]:
+    """The text cut where no term can span, in UTF-8. Words repeat, so an indexer analyses each only once."""
+    return text.encode(errors="replace").translate(_SEPARATORS).split()
 
 
 def query_terms(query: str) -> list[str]:
-    """The terms that a query looks for: stop words count only if it has nothing else."""
-    found = terms(query)
+    """The terms that a query looks for: stop words count only if it has nothing else.
+
+    A whole identifier counts once more for each joint, so that it outweighs its scattered parts.
+    """
+    found = [term for term in terms(query) for _ in range(1 + len(_JOINERS.findall(term)))]
     return [term for term in found if term not in STOP_WORDS] or found
 
 
 def word_terms(word: str) -> list[str]:
-    """The terms of one run of non-blank characters. They never depend on its neighbours.
+    """The terms of one word. They never depend on its neighbours.
 
     An identifier such as `os.path.join` or `getUser` gives its parts and itself. Text in an unspaced script
     gives each character and each pair.
     """
     if not word.isascii():
         word = unicodedata.normalize("NFC", _IGNORED.sub("", unicodedata.normalize("NFKD", word)))
-    elif (bare := word.strip(",.;:()[]{}\"'")).isalnum() and (bare[1:].islower() or bare.isdigit()):
+    elif (bare := word.strip(".:")).isalnum() and (bare[1:].islower() or bare.isupper() or bare.isdigit()):
         return [_stem(bare.lower())]  # nearly every word, without a regular expression
     found: list[str] = []
     for unspaced, spaced in _RUN.findall(word):

@@ -148,7 +148,9 @@ def _headings(text: str) -> Iterator[tuple[int, int, str]]:
             bare = title.rstrip("#")
             yield found.start(), position, bare.rstrip() if bare.endswith(" ") else title
         elif fence := found["fence"]:
-            closing = re.compile(rf"^[ ]{{0,3}}{fence}{fence[0]}*[ \t\r]*$", re.MULTILINE).search(text, position)
+            closing = re.compile(rf"^[ ]{{0,3}}{fence}{fence[0]}*[ \t\r]*$", re.MULTILINE).search(
+                text, position
+            )
             position = closing.end() if closing else position
         elif _is_title(text, found):
             yield found.start(), position, found["underlined"].strip()

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -10,7 +11,17 @@ import orjson
 
 from ragkit.errors import InputError
 
-__all__ = ["Metadata", "Scalar", "decode", "encode", "instant", "leaves", "scalar_problem", "storable", "text_problem"]
+__all__ = [
+    "Metadata",
+    "Scalar",
+    "decode",
+    "encode",
+    "instant",
+    "leaves",
+    "scalar_problem",
+    "storable",
+    "text_problem",
+]
 
 Metadata = dict[str, Any]
 Scalar = str | int | float | bool | date
@@ -30,7 +41,9 @@ def text_problem(text: str) -> str | None:
     if text.isascii() and "\0" not in text:
         return None
     found = _UNSTORABLE.search(text)
-    return found and ("holds a NUL character" if found[0] == "\0" else "holds a lone surrogate, which is not text")
+    return found and (
+        "holds a NUL character" if found[0] == "\0" else "holds a lone surrogate, which is not text"
+    )
 
 
 def storable(text: str) -> str:
@@ -55,11 +68,17 @@ def encode(metadata: Mapping[str, Any]) -> bytes:
     """JSON that `decode` turns back into `metadata`. Refuses, by name, what would not come back."""
     if not isinstance(metadata, Mapping):
         raise InputError(f"metadata must be a dict, not {type(metadata).__name__}")
+    with suppress(TypeError):  # most metadata is plain JSON, and a round trip proves that sooner than a walk
+        data = orjson.dumps(metadata, option=orjson.OPT_STRICT_INTEGER)
+        shallow = data.count(b"{") + data.count(b"[") <= MAX_DEPTH
+        if shallow and b"\\u0000" not in data and orjson.loads(data) == metadata:
+            return data
     return orjson.dumps(_to_json(metadata, "", 0))
 
 
-def decode(data: bytes | str) -> Metadata:
-    metadata: Metadata = orjson.loads(data)
+def decode(data: bytes | str) -> Any:
+    """What `encode` was given, or any JSON that holds such metadata."""
+    metadata = orjson.loads(data)
     tagged = "\\u0000" in data if isinstance(data, str) else b"\\u0000" in data
     return _revive_dates(metadata) if tagged else metadata
 

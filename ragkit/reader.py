@@ -34,7 +34,9 @@ def by_extension(preferred: Readers | None = None) -> dict[str, Reader]:
     from importlib.metadata import entry_points
 
     # ragkit's own come first, so that a plug-in which the user installed takes over their extensions.
-    plugins = sorted(entry_points(group="ragkit.readers"), key=lambda p: not p.module.startswith("ragkit_readers."))
+    plugins = sorted(
+        entry_points(group="ragkit.readers"), key=lambda p: not p.module.startswith("ragkit_readers.")
+    )
     pairs = _pairs([plugin.load()() for plugin in plugins])
     pairs += preferred.items() if isinstance(preferred, Mapping) else _pairs(preferred or [])
     return {extension.lower().removeprefix("."): reader for extension, reader in pairs}

@@ -11,7 +11,9 @@ from ragkit.store import Location, Settings, Store, open_store
 class Space:
     """Keeps vectors of different models, and records of different kinds, out of one store."""
 
-    def __init__(self, location: Location | Store, kind: str, embedder: Embedder | None, *, create: bool) -> None:
+    def __init__(
+        self, location: Location | Store, kind: str, embedder: Embedder | None, *, create: bool
+    ) -> None:
         if embedder is not None and not hasattr(embedder, "embed"):
             raise InputError(f"an embedder needs embed, count_tokens, dimension and max_tokens: {embedder!r}")
         self.store = open_store(location, create=create)
@@ -40,7 +42,9 @@ class Space:
         """Record the kind and the embedder, before the first write."""
         embedder = self.embedder
         if not self._settled:
-            self._check(self.store.claim(Settings(self.store.format, self._kind, identity(embedder), ANALYSER)))
+            self._check(
+                self.store.claim(Settings(self.store.format, self._kind, identity(embedder), ANALYSER))
+            )
 
     def embed_query(self, query: str) -> ArrayLike:
         return self.embedder.embed([query], kind="query")[0]  # type: ignore[no-any-return]
@@ -53,10 +57,12 @@ class Space:
         if settings.kind is None:
             return
         if settings.kind != self._kind:
-            raise StoreError(f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}")
+            raise StoreError(
+                f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}"
+            )
         if self._embedder is not None and settings.embedder != (named := identity(self._embedder)):
             raise EmbedderError(
-                f"this store was built with the embedder {describe(settings.embedder)}, not {describe(named)}: "
-                "use that one, or a new store"
+                f"this store was built with the embedder {describe(settings.embedder)}, "
+                f"not {describe(named)}: use that one, or a new store"
             )
         self._settled = True

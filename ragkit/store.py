@@ -18,7 +18,16 @@ from ragkit.errors import FilterError, InputError, StoreError
 from ragkit.filters import Filter, Where, parse
 from ragkit.records import Hit, Record, Vectors
 
-__all__ = ["Batch", "Location", "Settings", "Store", "check_dimension", "check_k", "checked_vectors", "open_store"]
+__all__ = [
+    "Batch",
+    "Location",
+    "Settings",
+    "Store",
+    "check_dimension",
+    "check_k",
+    "checked_vectors",
+    "open_store",
+]
 
 Location = str | os.PathLike[str]
 
@@ -136,7 +145,9 @@ class Store(ABC):
         found = {record.id: record for record in self._get(listed, vectors)} if listed else {}
         return [found[id] for id in listed if id in found]
 
-    def scan(self, where: Where = None, *, vectors: bool = False, after: str | None = None) -> Iterator[Record]:
+    def scan(
+        self, where: Where = None, *, vectors: bool = False, after: str | None = None
+    ) -> Iterator[Record]:
         """The matching records, lazily and in a stable order. To resume, pass the last id seen as `after`."""
         return self._scan(parse(where), vectors, after)
 
@@ -168,7 +179,9 @@ class Store(ABC):
 
 def open_store(location: Location | Store, *, create: bool = True) -> Store:
     """Open a folder, ":memory:", or a URL whose scheme names a store plug-in."""
-    return location if isinstance(location, Store) else store_class(location).open(str(location), create=create)
+    return (
+        location if isinstance(location, Store) else store_class(location).open(str(location), create=create)
+    )
 
 
 def store_class(location: Location) -> type[Store]:
@@ -180,7 +193,9 @@ def store_class(location: Location) -> type[Store]:
     scheme, plugins = url[1].lower() if url else "local", entry_points(group="ragkit.stores")
     if scheme not in plugins.names:
         # Only the scheme is shown, since the rest of a URL may hold a password.
-        raise StoreError(f"no store is installed for {scheme}:// (installed: {', '.join(sorted(plugins.names))})")
+        raise StoreError(
+            f"no store is installed for {scheme}:// (installed: {', '.join(sorted(plugins.names))})"
+        )
     plugin: type[Store] = plugins[scheme].load()
     return plugin
 
@@ -247,7 +262,9 @@ def checked_vectors(vectors: ArrayLike, records: Sequence[Record]) -> Vectors:
     if not records and not matrix.size:
         return matrix
     if matrix.ndim != 2 or len(matrix) != len(records):
-        raise InputError(f"{len(records)} records need {len(records)} rows of vectors, not shape {matrix.shape}")
+        raise InputError(
+            f"{len(records)} records need {len(records)} rows of vectors, not shape {matrix.shape}"
+        )
     if matrix.shape[1] > MAX_DIMENSION:
         raise InputError(f"vectors may have dimension {MAX_DIMENSION:,} at most, not {matrix.shape[1]:,}")
     squares = np.einsum("ij,ij->i", matrix, matrix)
@@ -275,4 +292,6 @@ _SMALLEST = 1e-36  # a squared length below this loses its precision in float32
 def _vector_problem(vector: Vectors) -> str:
     if not np.isfinite(vector).all():
         return "holds NaN or infinity"
-    return "is too long for float32" if np.abs(vector).max(initial=0) > 1 else "is zero, so it has no direction"
+    return (
+        "is too long for float32" if np.abs(vector).max(initial=0) > 1 else "is zero, so it has no direction"
+    )

@@ -39,7 +39,7 @@ class Corpus:
 
     @classmethod
     def load(cls, location: PathLike) -> "Corpus":
-        """A .npy file; a folder with vectors.npy and perhaps records.jsonl; or documents, which are embedded."""
+        """A .npy file; a folder with vectors.npy and perhaps records.jsonl; or documents to embed."""
         path = existing(location)
         if path.suffix.lower() == ".npy":
             return cls._of_arrays(path, None)
@@ -68,5 +68,7 @@ def _texts(path: Path) -> list[str]:
             try:
                 texts += [storable(orjson.loads(line)["text"])] if line.strip() else []
             except (ValueError, KeyError, TypeError, AttributeError):
-                raise InputError(f'{path}, line {number}: expected UTF-8 JSON such as {{"text": "..."}}') from None
+                raise InputError(
+                    f'{path}, line {number}: expected UTF-8 JSON such as {{"text": "..."}}'
+                ) from None
     return texts

@@ -54,7 +54,9 @@ def plot(results: Sequence[Result], title: str, path: Path) -> None:
             timings, colour = [result.shapes[shape] for shape in shapes], f"C{number}"
             fills = [colour if timing.recall >= TARGET_RECALL else "white" for timing in timings]
             times, marker = [timing.p50_ms for timing in timings], "oDs^v"[number % 5]
-            axes.scatter(times, np.arange(len(shapes)), c=fills, edgecolors=colour, marker=marker, label=result.store)
+            axes.scatter(
+                times, np.arange(len(shapes)), c=fills, edgecolors=colour, marker=marker, label=result.store
+            )
         axes.set(xscale="log", title=title, xlabel=f"median ms (hollow: recall below {TARGET_RECALL})")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))

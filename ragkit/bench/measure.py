@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import psutil
@@ -25,8 +26,9 @@ class Contender(ABC):
     """A store under test. It is sent to other processes before it is opened."""
 
     name: str
-    efforts: Sequence[Any] = (None,)
-    """Its search settings, cheapest first. Each shape is timed at the first that reaches the target recall."""
+    efforts: Sequence[Sequence[Any]] = ((None,),)
+    """Its ways to search, each with its settings, cheapest first. A shape is timed at each way's first
+    setting that reaches the target recall, and the fastest way counts."""
     folder: Path | None = None
     """Where it keeps its data, if on this machine's disk."""
     persistent = True
@@ -69,8 +71,8 @@ def measure(contender: Contender, workload: Workload, threads: int = 4) -> Resul
     """Build in one fresh process and search in another, so that memory and caches are the store's own."""
     build_seconds = in_fresh_process(_build_and_close, contender, workload)
     shapes, memory = in_fresh_process(_search, contender, workload, threads)
-    disk = contender.folder and sum(_size_on_disk(file) for file in contender.folder.rglob("*") if file.is_file())
-    return Result(contender.name, build_seconds, memory / 1e6, None if disk is None else disk / 1e6, shapes)
+    disk = sum(map(_size_on_disk, contender.folder.rglob("*"))) / 1e6 if contender.folder else None
+    return Result(contender.name, build_seconds, memory / 1e6, disk, shapes)
 
 
 def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
@@ -80,7 +82,9 @@ def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
 
 def _size_on_disk(file: Path) -> int:
     status = file.stat()
-    return min(status.st_size, getattr(status, "st_blocks", status.st_size) * 512)  # some stores keep sparse files
+    return min(
+        status.st_size, getattr(status, "st_blocks", status.st_size) * 512
+    )  # some stores keep sparse files
 
 
 def _build_and_close(contender: Contender, workload: Workload) -> float:
@@ -98,28 +102,59 @@ def _search(contender: Contender, workload: Workload, threads: int) -> tuple[dic
         contender.open()
     else:
         contender.build(workload.batches(), workload.dimension)
-    shapes = {name: _time(contender, queries, workload.k, threads) for name, queries in workload.shapes.items()}
+    shapes = {
+        name: _time(contender, queries, workload.k, threads) for name, queries in workload.shapes.items()
+    }
     memory = psutil.Process().memory_info().rss
     contender.close()
     return shapes, memory
 
 
 def _time(contender: Contender, queries: list[Query], k: int, threads: int) -> Timing:
-    for effort in contender.efforts:  # which also warms the store up
-        search = partial(contender.search, k=k, effort=effort)
-        found = sum(min(query.expected, len(query.best.intersection(search(query)))) for query in queries)
-        expected = sum(query.expected for query in queries)
-        recall = found / expected if expected else 1.0
-        if recall >= TARGET_RECALL:
-            break
-    seconds = []
-    for query in queries:
-        started = time.perf_counter()
-        search(query)
-        seconds.append(time.perf_counter() - started)
+    best: _Trial | None = None
+    for settings in contender.efforts:
+        for effort in settings:
+            search = partial(contender.search, k=k, effort=effort)
+            if (
+                best
+                and best.recall >= TARGET_RECALL
+                and min(_seconds(search, queries[:10])) > 2 * np.median(best.seconds)
+            ):
+                break  # it has lost already, and later settings are slower still
+            trial = _Trial(effort, _recall(search, queries), [])  # which also warms the store up
+            if trial.recall >= TARGET_RECALL or effort == settings[-1]:
+                trial.seconds.extend(_seconds(search, queries))
+                best = min(best or trial, trial, key=_rank)
+                break
+    assert best
+    search = partial(contender.search, k=k, effort=best.effort)
     with ThreadPoolExecutor(threads) as pool:
         started = time.perf_counter()
         list(pool.map(lambda share: list(map(search, queries[share::threads])), range(threads)))
         rate = len(queries) / (time.perf_counter() - started)
-    p50, p99 = np.percentile(seconds, [50, 99]) * 1000
-    return Timing(float(p50), float(p99), rate, recall, effort)
+    p50, p99 = np.percentile(best.seconds, [50, 99]) * 1000
+    return Timing(float(p50), float(p99), rate, best.recall, best.effort)
+
+
+class _Trial(NamedTuple):
+    effort: Any
+    recall: float
+    seconds: list[float]
+
+
+def _rank(trial: _Trial) -> tuple[float, float]:
+    return -min(trial.recall, TARGET_RECALL), float(np.median(trial.seconds))
+
+
+def _recall(search: Callable[[Query], list[int]], queries: list[Query]) -> float:
+    found = sum(min(query.expected, len(query.best.intersection(search(query)))) for query in queries)
+    expected = sum(query.expected for query in queries)
+    return found / expected if expected else 1.0
+
+
+def _seconds(search: Callable[[Query], object], queries: list[Query]) -> list[float]:
+    moments = [time.perf_counter()]
+    for query in queries:
+        search(query)
+        moments.append(time.perf_counter())
+    return [after - before for before, after in pairwise(moments)]

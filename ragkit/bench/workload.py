@@ -64,9 +64,11 @@ class Workload:
 
     @classmethod
     def prepare(cls, corpus: Corpus, folder: Path, k: int = 10, queries: int = 300) -> "Workload":
-        """Hold some vectors out as queries, and give the rest metadata. Topics are clusters of the vectors."""
+        """Hold some vectors out as queries, and give the rest metadata. Topics are their clusters."""
         if len(corpus.texts) < MIN_SIZE:
-            raise InputError(f"a benchmark needs {MIN_SIZE} vectors, and {corpus.description} has {len(corpus.texts)}")
+            raise InputError(
+                f"a benchmark needs {MIN_SIZE} vectors, and {corpus.description} has {len(corpus.texts)}"
+            )
         rng = np.random.default_rng(0)
         vectors = corpus.vectors / np.linalg.norm(corpus.vectors, axis=1, keepdims=True)
         order = rng.permutation(len(vectors))
@@ -77,7 +79,10 @@ class Workload:
             "subtopic": _clusters(vectors, SUBTOPICS, rng),
             "tenant": rng.integers(TENANTS, size=len(vectors)),
             "price": rng.integers(PRICES, size=len(vectors)),
-            "tags": (rng.integers(TAGS, size=(len(vectors), 1)) + rng.integers(1, 30, (len(vectors), 3)).cumsum(1)) % TAGS,
+            "tags": (
+                rng.integers(TAGS, size=(len(vectors), 1)) + rng.integers(1, 30, (len(vectors), 3)).cumsum(1)
+            )
+            % TAGS,
         }
         own_topics, asked = fields["topic"][held_out], vectors[held_out]
         fields, vectors = {name: values[kept] for name, values in fields.items()}, vectors[kept]
@@ -92,7 +97,9 @@ class Workload:
                 rows = np.flatnonzero(_matches(conditions, fields))
                 expected, found = min(k, len(rows)), scores[rows]
                 best = rows[found >= np.partition(found, -expected)[-expected] - 1e-6] if expected else rows
-                shapes.setdefault(shape, []).append(Query(vector, text, conditions, frozenset(best.tolist()), expected))
+                shapes.setdefault(shape, []).append(
+                    Query(vector, text, conditions, frozenset(best.tolist()), expected)
+                )
         return cls(corpus.description, folder, len(vectors), vectors.shape[1], k, shapes)
 
     def batches(self) -> Iterator[tuple[list[Record], Vectors]]:
@@ -101,7 +108,10 @@ class Workload:
         with (self.folder / "records.jsonl").open("rb") as lines:
             for start in range(0, self.size, BATCH):
                 rows = range(start, min(start + BATCH, self.size))
-                yield [Record(str(row), *orjson.loads(next(lines))) for row in rows], np.array(vectors[start : rows.stop])
+                yield (
+                    [Record(str(row), *orjson.loads(next(lines))) for row in rows],
+                    np.array(vectors[start : rows.stop]),
+                )
 
 
 def _clusters(vectors: Vectors, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -120,7 +130,7 @@ def _metadata(fields: dict[str, NDArray[Any]], row: int) -> dict[str, Any]:
 
 def _conditions(own_topic: int, rng: np.random.Generator) -> dict[str, Conditions]:
     def window(share: float) -> tuple[int, int]:
-        low = int(rng.integers(PRICES * (1 - share)))
+        low = int(rng.integers(int(PRICES * (1 - share))))
         return low, low + int(PRICES * share)
 
     def label(count: int) -> str:
@@ -150,5 +160,7 @@ def _matches(conditions: Conditions, fields: dict[str, NDArray[Any]]) -> NDArray
     if conditions.price:
         mask &= (fields["price"] >= conditions.price[0]) & (fields["price"] < conditions.price[1])
     if conditions.tags:
-        mask &= np.logical_or.reduce([column == int(tag[1:]) for tag in conditions.tags for column in fields["tags"].T])
+        mask &= np.logical_or.reduce(
+            [column == int(tag[1:]) for tag in conditions.tags for column in fields["tags"].T]
+        )
     return mask

@@ -5,19 +5,22 @@ from collections.abc import Sequence
 
 import typer
 
-from ragkit.cli import documents
+from ragkit.cli import bench, documents
 from ragkit.cli.terminal import warn
 from ragkit.errors import RagkitError
 
 app = typer.Typer(help="Index documents and search them with filters.", add_completion=False)
 for command in (documents.index, documents.search, documents.info, documents.remove):
     app.command()(command)
+app.add_typer(bench.app, name="bench")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Whatever a user can get wrong ends as one line on stderr."""
     try:
-        status = app((sys.argv[1:] if arguments is None else arguments) or ["--help"], "ragkit", standalone_mode=False)
+        status = app(
+            (sys.argv[1:] if arguments is None else arguments) or ["--help"], "ragkit", standalone_mode=False
+        )
     except typer.TyperException as error:
         warn(f"error: {error.format_message()}")
         return error.exit_code

@@ -47,9 +47,12 @@ def index(
 
 def search(
     query: str,
-    paths: Annotated[list[str] | None, typer.Argument(help="Bring these up to date, and search only them.")] = None,
+    paths: Annotated[
+        list[str] | None, typer.Argument(help="Bring these up to date, and search only them.")
+    ] = None,
     where: Annotated[
-        list[str] | None, typer.Option(help="A filter, such as: page <= 20 and type == 'pdf'. All given must match.")
+        list[str] | None,
+        typer.Option(help="A filter, such as: page <= 20 and type == 'pdf'. All given must match."),
     ] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many hits.")] = 5,
     mode: Mode = "hybrid",

@@ -21,9 +21,12 @@ def print_hits(hits: list[Passage], query: str) -> None:
         page, heading = hit.metadata.get("page"), hit.metadata.get("heading")
         place = [f"page {page}"] * (page is not None) + [str(heading)] * (heading is not None)
         title = typer.style(f"{rank}. {line(shortened(hit.source))}", bold=True)
-        typer.echo(f"{title}{line(''.join(f', {part}' for part in place))}  {typer.style(f'{hit.score:.2f}', dim=True)}")
+        score = typer.style(f"{hit.score:.2f}", dim=True)
+        typer.echo(f"{', '.join([title, *map(line, place)])}  {score}")
         for row in textwrap.wrap(line(_excerpt(hit.text, wanted)), width - 3, break_on_hyphens=False):
-            words = (typer.style(w, fg="yellow") if wanted.intersection(word_terms(w)) else w for w in row.split())
+            words = (
+                typer.style(w, fg="yellow") if wanted.intersection(word_terms(w)) else w for w in row.split()
+            )
             typer.echo("   " + " ".join(words))
         typer.echo()
 

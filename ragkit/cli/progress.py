@@ -15,7 +15,12 @@ def progress_bar() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    columns = ("Indexing", BarColumn(), MofNCompleteColumn(), "files, {task.fields[chunks]:,} chunks embedded")
+    columns = (
+        "Indexing",
+        BarColumn(),
+        MofNCompleteColumn(),
+        "files, {task.fields[chunks]:,} chunks embedded",
+    )
     bar = Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True)
     task = bar.add_task("", total=None, chunks=0)
 

@@ -15,4 +15,6 @@ def restore(recorded: dict[str, Any] | None) -> Embedder:
         return MiniLM()
     if recorded["model"] == MiniLM.name and "weights" in recorded:
         return MiniLM(recorded["weights"])
-    raise EmbedderError(f"this store was built with your own embedder, {describe(recorded)}: pass it as embedder=")
+    raise EmbedderError(
+        f"this store was built with your own embedder, {describe(recorded)}: pass it as embedder="
+    )

@@ -93,12 +93,13 @@ class MiniLM:
 
     @cached_property
     def _session(self) -> Any:
+        # Its official builds report to Microsoft unless this is set before they load.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # one text a core is faster than all cores on one text
         options.enable_mem_pattern = False  # plans are made per input shape, and shapes rarely repeat
-        onnxruntime.disable_telemetry_events()
         path = self._file(WEIGHT_FILES[self.weights])
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
@@ -107,12 +108,16 @@ class MiniLM:
             if not (path := Path(self.folder, name)).is_file():
                 raise EmbedderError(f"{path} is missing: the folder must be a copy of {REPOSITORY}")
             return str(path)
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+        if isinstance(cached := try_to_load_from_cache(REPOSITORY, name, revision=REVISION), str):
+            return cached
         try:
             return hf_hub_download(REPOSITORY, name, revision=REVISION)
         except Exception as error:
-            raise EmbedderError(f"cannot download {name} of {REPOSITORY} from Hugging Face: {error}") from error
+            raise EmbedderError(
+                f"cannot download {name} of {REPOSITORY} from Hugging Face: {error}"
+            ) from error
 
 
 def _token_sums(session: Any, batch: list[list[int]]) -> NDArray[np.float32]:

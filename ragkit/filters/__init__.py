@@ -51,7 +51,9 @@ def parse(where: Where) -> Filter | None:
         return from_text(where) if where.strip() else None
     if isinstance(where, Mapping):
         return from_dict(where) if where else None
-    raise FilterError(f"{where!r} is not a filter: give a comparison such as F('year') >= 2020, a dict or text")
+    raise FilterError(
+        f"{where!r} is not a filter: give a comparison such as F('year') >= 2020, a dict or text"
+    )
 
 
 def matches(where: Where, metadata: Mapping[str, Any]) -> bool:

@@ -52,7 +52,7 @@ def _entry(key: Any, value: Any, depth: int) -> Filter:
 def _on_field(field: F, spec: Any, depth: int) -> Filter:
     check_depth(depth)
     if not isinstance(spec, Mapping):
-        return field == spec
+        return field.any_of([spec])
     return _all(_operation(field, name, operand, depth) for name, operand in spec.items())
 
 

@@ -159,7 +159,7 @@ class _Parser:
             return word == "true"
         if word in ("none", "null"):
             self.fail("nothing equals None: write `not field.exists()`")
-        self.fail('expected a value: a number, a date, true, false or "text in quotes"')
+        return self.fail('expected a value: a number, a date, true, false or "text in quotes"')
 
 
 def _unquote(token: str) -> str:

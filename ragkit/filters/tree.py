@@ -98,7 +98,7 @@ class Range(Condition):
         _check_operand(self.field, bound)
         if isinstance(bound, bool) or (isinstance(bound, str) and instant(bound) is None):
             raise FilterError(
-                f"{self.field} {self.comparison} {bound!r}: a range needs a number or a date such as 2024-01-15"
+                f"{self.field} {self.comparison} {bound!r}: a range needs a number, or a date as YYYY-MM-DD"
             )
 
 

@@ -53,7 +53,9 @@ class Selection:
         empty = [folder for folder in folders if self._is_empty(folder)]
         for folder in empty:
             if self.store.count(self.scope & FOLDERS.any_of([str(folder)])):
-                cause = "the folder is empty (an unmounted drive?), so its files stay indexed until you remove it"
+                cause = (
+                    "the folder is empty (an unmounted drive?), so its files stay indexed until you remove it"
+                )
                 self.report.note(str(folder), "failed", cause)
             else:
                 self.report.note(str(folder), "skipped", "the folder is empty")

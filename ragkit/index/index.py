@@ -47,7 +47,9 @@ class Index:
         embedder: Embedder | None = None,
         create: bool = True,
     ) -> None:
-        if namespace is not None and (not isinstance(namespace, str) or not namespace or text_problem(namespace)):
+        if namespace is not None and (
+            not isinstance(namespace, str) or not namespace or text_problem(namespace)
+        ):
             raise InputError(f"a namespace must be a string of text that is not empty, not {namespace!r}")
         self.namespace = namespace
         self._scope = layout.in_namespace(namespace)
@@ -87,7 +89,9 @@ class Index:
         self._space.claim()
         split = fitted(self._chunker, self.embedder)
         with closing(VectorSupply(self.store, self._scope, self.embedder)) as supply:
-            update = Update(self.store, self.namespace, split, self._chunker_fingerprint, supply, given, report)
+            update = Update(
+                self.store, self.namespace, split, self._chunker_fingerprint, supply, given, report
+            )
             update.run(chain(files, in_memory))
         # Last, so that a renamed file finds its vectors under its old name.
         selection.remove_deleted()
@@ -125,7 +129,9 @@ class Index:
         """Remove a Document's source, a file, or everything under a folder. Returns how many sources went."""
         path = resolve(source)
         # A Document named "faq" is not the folder ./faq.
-        for selector in ([SOURCE.any_of([source])] if isinstance(source, str) else []) + [layout.under([path])]:
+        for selector in ([SOURCE.any_of([source])] if isinstance(source, str) else []) + [
+            layout.under([path])
+        ]:
             where = self._scope & selector
             if names := {layout.source_of(record) for record in self.store.scan(where)}:
                 self.store.delete(where)

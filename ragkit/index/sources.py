@@ -56,7 +56,9 @@ class DocumentSource:
         return {}
 
     def fingerprint(self) -> str:
-        return digest(*(digest(part.text, part.headings, check_metadata(part.metadata)) for part in self.parts))
+        return digest(
+            *(digest(part.text, part.headings, check_metadata(part.metadata)) for part in self.parts)
+        )
 
     def documents(self, given: Metadata) -> Iterator[Document]:
         return (replace(part, metadata={**given, **part.metadata}) for part in self.parts)

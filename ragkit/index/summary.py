@@ -51,10 +51,15 @@ def mismatches(store: Store, scope: Filter, where: Filter) -> Iterator[str]:
         if not store.count(present):
             known = Summary.of(islice(store.scan(scope), _SAMPLE)).fields
             close = difflib.get_close_matches(name.lower(), known, 1)
-            advice = f"did you mean {close[0]!r}?" if close else f"fields include: {', '.join(known) or 'none'}"
+            advice = (
+                f"did you mean {close[0]!r}?" if close else f"fields include: {', '.join(known) or 'none'}"
+            )
             yield f"no chunk has a field {name!r}; {advice}"
-        elif (wanted := _wanted_types(condition)) and (held := _other_types(store.scan(present), name, wanted)):
-            yield f"{name!r} holds {' and '.join(held)} values, but is compared with a {' or '.join(sorted(wanted))}"
+        elif (wanted := _wanted_types(condition)) and (
+            held := _other_types(store.scan(present), name, wanted)
+        ):
+            compared = " or ".join(sorted(wanted))
+            yield f"{name!r} holds {' and '.join(held)} values, but is compared with a {compared}"
 
 
 def _wanted_types(condition: Condition) -> set[str]:

@@ -113,7 +113,11 @@ class Update:
         records = []
         for position, (chunk, theirs) in enumerate(pieces):
             heading = {"heading": chunk.heading} if chunk.heading else {}
-            own = shared | {"position": position, "span": [chunk.start, chunk.end], "text_hash": digest(chunk.text)}
+            own = shared | {
+                "position": position,
+                "span": [chunk.start, chunk.end],
+                "text_hash": digest(chunk.text),
+            }
             fields = {"source": source.name, **facts, **heading, **theirs, OWN: own}
             records.append(Record(digest(self.namespace or "", source.name, position), chunk.text, fields))
         return records
@@ -137,7 +141,7 @@ class Update:
             self.report.note(change.name, change.outcome)
 
     def _fail(self, name: str, error: Exception) -> None:
-        """Readers, chunkers and embedders may be anyone's and raise anything. Only a lost model stops the run."""
+        """Plug-ins may raise anything. Only a model that cannot be loaded stops the run."""
         if isinstance(error, EmbedderError):
             raise error
         cause = str(error) if isinstance(error, RagkitError) else f"{type(error).__name__}: {error}"

@@ -49,9 +49,13 @@ class VectorSupply:
 
     def _embed(self, records: list[Record]) -> Vectors:
         started = time.perf_counter()
-        vectors = checked_vectors(self.embedder.embed([record.text for record in records], kind="passage"), records)
+        vectors = checked_vectors(
+            self.embedder.embed([record.text for record in records], kind="passage"), records
+        )
         if vectors.shape[1] != self.embedder.dimension:
-            raise InputError(f"the embedder's dimension is {self.embedder.dimension}, but it gave {vectors.shape[1]}")
+            raise InputError(
+                f"the embedder's dimension is {self.embedder.dimension}, but it gave {vectors.shape[1]}"
+            )
         emit(ChunksEmbedded(len(records), time.perf_counter() - started))
         return vectors
 

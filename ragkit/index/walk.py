@@ -35,7 +35,9 @@ def walk(root: Path, excluded: Collection[Path], report: Report) -> Iterator[Pat
             elif entry.is_file(follow_symlinks=False):
                 yield path
             else:
-                report.note(str(path), "skipped", "is a link" if entry.is_symlink() else "is not a regular file")
+                report.note(
+                    str(path), "skipped", "is a link" if entry.is_symlink() else "is not a regular file"
+                )
         pending += reversed(folders)
 
 
@@ -62,7 +64,7 @@ def _is_pattern(line: str) -> bool:
 
 
 def _inherited_rules(root: Path) -> _Rules:
-    """The rules from `root`'s repository above it. None if they exclude `root`, which was asked for by name."""
+    """The repository's rules from above `root`. None if they exclude it, since it was asked for by name."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
     rules = [rule for folder in above for rule in _own_rules(folder)]

@@ -9,8 +9,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from ragkit_readers.text import TextReader
 
 _BLOCKS = (
-    "address article aside blockquote caption details div dl fieldset figcaption figure footer form header hr "
-    "main ol p section summary table ul"
+    "address article aside blockquote caption details div dl fieldset figcaption figure footer form header "
+    "hr main ol p section summary table ul"
 )
 # What goes before and after an element's content.
 _MARKS = {

@@ -6,102 +6,92 @@ from ragkit.records import Vectors
 from ragkit_stores.local import bitmaps
 from ragkit_stores.local.bitmaps import Bitmap, Rows
 from ragkit_stores.local.cachefile import Arrays
-from ragkit_stores.local.columns import Span
+from ragkit_stores.local.columns import Columns
 from ragkit_stores.local.fastscan import PackedLists
 from ragkit_stores.local.matching import Matches
-from ragkit_stores.local.probing import FIXED_POINT, first_clusters, shortfall
+from ragkit_stores.local.probing import CALIBRATED_K, exact_scores, first_clusters, further_clusters
 from ragkit_stores.local.ranking import Scored, top
 
-_FETCH_COST = 50  # scoring one row exactly costs as much as scanning this many codes
-_SCAN_SETUP = 6_000  # and so does starting a scan
+_FETCH_COST = 60  # scoring one row exactly costs as much as scanning this many codes
+_SCAN_SETUP = 10_000  # and so does starting a scan
 _SMALL_COVER = 65_536  # scanned whole, without trying the clusters first
-_COLUMN_LIST = 256
-_COLUMN_COPIES = 4  # how many times over the columns' lists may hold the segment's codes
-_CERTAINTY = 1.8  # standard deviations of the codes' error, between the results and the first row left out
-_EXACT_BLOCK = 1024
+_COLUMN_COPIES = 3  # how many times over the columns' lists may hold the segment's codes
 
 
 class ApproximateSearch:
-    def __init__(self, arrays: Arrays) -> None:
-        self._arrays = arrays
-        self._fixed, self._means, self._spreads = arrays["vectors"], arrays["means"], arrays["spreads"]
-        self._reach = float(arrays["reach"][0])
-        self._clusters = self._lists(arrays["cluster_rows"], arrays["cluster_bounds"])
-        self._columns: PackedLists | None = None
+    def __init__(self, arrays: Arrays, columns: Columns) -> None:
+        self._codebook, self._codes, self._fixed = arrays["codebook"], arrays["codes"], arrays["vectors"]
+        self._means, self._margins, self._columns = arrays["means"], arrays["margins"], columns
+        self._by_cluster = self._packed(arrays["cluster_rows"], arrays["cluster_bounds"])
+        self._by_column: PackedLists | None = None
+        counts, near, far = arrays["depths"].T
+        self._near_depth = near.max().item()
+        # By the bit length of the number of rows. Past the largest that was measured, it grows slowly.
+        powers = np.arange(64) - 0.5
+        measured = np.interp(powers, np.log2(counts), np.maximum.accumulate(np.maximum(near, far)))
+        self._depths = (measured * np.maximum(2**powers / counts[-1], 1) ** 0.15).tolist()
 
     def search(self, query: Vectors, k: int, matches: Matches) -> Scored:
-        allowed, cover, cover_size = matches
-        depth = 3 * k + 10
-        count = len(self._fixed) if allowed is None else bitmaps.count(allowed)
-        scan_size = min(cover_size, len(self._fixed)) if cover else len(self._fixed)
-        if (count - depth) * _FETCH_COST < scan_size + _SCAN_SETUP:
-            return self._exact(query, k, allowed)
-        if cover and cover_size <= _SMALL_COVER:
-            return self._by_cover(query, k, matches, count)
+        if k < CALIBRATED_K:  # one miss weighs more among few results
+            rows, scores = self.search(query, CALIBRATED_K, matches)
+            return rows[:k], scores[:k]
+        size, cover_size = len(self._fixed), matches.cover_size
+        if matches.cover and cover_size <= _SMALL_COVER and self._worth_scanning(cover_size, k, cover_size):
+            return self._scan_cover(query, k, matches)
+        allowed = matches.bitmap(self._columns)
+        count = size if allowed is None else bitmaps.count(allowed)
+        if not self._worth_scanning(count, k, min(cover_size or size, size)):
+            return self._best(query, k, np.arange(size) if allowed is None else bitmaps.rows(allowed))
+        return self._scan_clusters(query, k, matches, allowed, count)
 
-        centres = self._means.dot(query)
-        first = first_clusters(centres)
-        found, certain = self._rescore(query, k, depth, self._clusters.scan(query, first, allowed, depth))
-        kth_best = found[1][-1] if len(found[1]) == k else -np.inf
-        wanted = shortfall(kth_best, centres, self._spreads) <= self._reach
-        wanted[first] = not certain
-        (more,) = wanted.nonzero()
-        if not len(more):
-            return found
-        if cover and cover_size < self._clusters.sizes[more].sum():
-            return self._by_cover(query, k, matches, count)
-        return self._deepen(query, k, self._clusters, more, allowed, depth, found if certain else None)
-
-    def _by_cover(self, query: Vectors, k: int, matches: Matches, count: int) -> Scored:
-        """Scan every match, in the order of the column that the filter is narrowest on."""
-        columns = self._columns
-        if columns is None or columns.packed_rows > _COLUMN_COPIES * max(len(self._fixed), 250_000):
-            rows = self._arrays["column_rows"]
-            columns = self._columns = self._lists(rows, np.append(np.arange(0, len(rows), _COLUMN_LIST), len(rows)))
-        depth = 3 * k + (2 if count < 2_000 else 20)
-        return self._deepen(query, k, columns, _lists_under(matches.cover or []), matches.bitmap, depth, None)
-
-    def _deepen(
-        self, query: Vectors, k: int, packed: PackedLists, lists: Rows, allowed: Bitmap | None, depth: int, known: Scored | None
-    ) -> Scored:
+    def _scan_cover(self, query: Vectors, k: int, matches: Matches) -> Scored:
+        """Scan every match, with the codes in a column's order, which keeps a value's rows together."""
+        packed = self._by_column
+        if packed is None or packed.packed_rows > _COLUMN_COPIES * max(len(self._fixed), 500_000):
+            packed = self._by_column = self._packed(self._columns.rows, self._columns.bounds)
+        lists, hold_no_others = self._columns.lists(matches.cover or [])
+        allowed = matches.within if hold_no_others else matches.bitmap(self._columns)
+        depth = wanted = self._depth(k, matches.cover_size)
         while True:
-            found, certain = self._rescore(query, k, depth, packed.scan(query, lists, allowed, depth), known)
-            if certain:
-                return found
-            depth *= 4
+            rows = packed.scan(query, lists, allowed, depth)
+            # A row is in a column once for each value that it has.
+            if (distinct := len(set(rows.tolist()))) >= 0.8 * wanted or len(rows) < depth:
+                return self._best(query, k, rows if distinct == len(rows) else np.unique(rows))
+            depth = depth * wanted // distinct + 1
 
-    def _rescore(
-        self, query: Vectors, k: int, depth: int, candidates: tuple[Rows, Vectors], known: Scored | None = None
-    ) -> tuple[Scored, bool]:
-        """The best `k` by exact scores, and whether a deeper scan is unlikely to change them."""
-        rows, estimates = candidates
-        scores = self._scores(query, rows)
-        errors = scores - estimates
-        if known:
-            rows, scores = np.concatenate([known[0], rows]), np.concatenate([known[1], scores])
-        best = top(rows, scores, k)
-        if len(set(best[0].tolist())) < len(best[0]):  # a row is in a column once for each value it has
-            rows, firsts = np.unique(rows, return_index=True)
-            best = top(rows, scores[firsts], k)
-        if len(errors) < depth:
-            return best, True
-        mean = float(np.add.reduce(errors)) / depth
-        deviation = max(float(errors.dot(errors)) / depth - mean * mean, 0.0) ** 0.5
-        return best, len(best[0]) == k and bool(best[1][-1] + 1e-6 >= estimates[-1] + mean + _CERTAINTY * deviation)
+    def _scan_clusters(
+        self, query: Vectors, k: int, matches: Matches, allowed: Bitmap | None, count: int
+    ) -> Scored:
+        centres = self._means.dot(query)
+        first = first_clusters(centres, count / len(self._fixed))
+        depth = _scaled(self._near_depth, k) if allowed is None else self._depth(k, count)
+        rows, scores = self._best(query, k, self._by_cluster.scan(query, first, allowed, depth))
+        further = further_clusters(
+            centres, self._margins, first, scores.item(-1) if len(rows) == k else -np.inf
+        )
+        if not len(further):
+            return rows, scores
+        codes = int(self._by_cluster.sizes[further].sum())
+        if matches.cover and matches.cover_size < codes:
+            return self._scan_cover(query, k, matches)
+        more = self._by_cluster.scan(query, further, allowed, self._depth(k, min(count, codes)))
+        return self._best(query, k, np.concatenate([rows, more]))
 
-    def _exact(self, query: Vectors, k: int, allowed: Bitmap | None) -> Scored:
-        rows = np.arange(len(self._fixed)) if allowed is None else bitmaps.rows(allowed)
-        return top(rows, self._scores(query, rows), k)
+    def _best(self, query: Vectors, k: int, rows: Rows) -> Scored:
+        return top(rows, exact_scores(self._fixed, rows, query), k)
 
-    def _scores(self, query: Vectors, rows: Rows) -> Vectors:
-        if len(rows) > _EXACT_BLOCK:
-            return np.concatenate([self._scores(query, part) for part in np.array_split(rows, len(rows) // _EXACT_BLOCK + 1)])
-        return self._fixed.take(rows, axis=0).astype(np.float32).dot(query) / FIXED_POINT
+    def _depth(self, k: int, count: int) -> int:
+        """How many candidates hold the best `k` of `count` rows."""
+        return _scaled(self._depths[count.bit_length()], k)
 
-    def _lists(self, rows: Rows, bounds: Rows) -> PackedLists:
-        return PackedLists(self._arrays["codebook"], self._arrays["codes"], rows, bounds)
+    def _worth_scanning(self, count: int, k: int, codes: int) -> bool:
+        """Whether a scan of that many codes is quicker than scoring all `count` matches exactly."""
+        return (count - self._depth(k, count)) * _FETCH_COST > codes + _SCAN_SETUP
+
+    def _packed(self, rows: Rows, bounds: Rows) -> PackedLists:
+        return PackedLists(self._codebook, self._codes, rows, bounds)
 
 
-def _lists_under(spans: list[Span]) -> Rows:
-    parts = [np.arange(start // _COLUMN_LIST, (end - 1) // _COLUMN_LIST + 1) for start, end in spans]
-    return parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
+def _scaled(depth: float, k: int) -> int:
+    """More results need fewer spare candidates each."""
+    return max(2 * k, int(depth * (k / CALIBRATED_K) ** 0.8))

@@ -14,6 +14,8 @@ _BIT = np.array([1 << shift for shift in range(8)], np.uint8)
 
 def of_rows(parts: Sequence[Rows], size: int) -> Bitmap:
     padded = -(-size // 64) * 64  # whole words, so that they can be counted and skipped a word at a time
+    if len(parts) > 4:
+        parts = [np.concatenate(parts)]
     if sum(map(len, parts)) * 400 + 100_000 < size:
         bitmap = np.zeros(padded // 8, np.uint8)
         for rows in parts:
@@ -40,7 +42,8 @@ def rows(bitmap: Bitmap) -> Rows:
     words = bitmap.view(np.uint64)
     (used,) = (words != 0).nonzero()
     (bits,) = np.unpackbits(words[used].view(np.uint8), bitorder="little").view(bool).nonzero()
-    return used[bits >> 6] << 6 | bits & 63
+    found: Rows = used[bits >> 6] << 6 | bits & 63
+    return found
 
 
 def holds(bitmap: Bitmap, candidates: Rows) -> NDArray[np.bool_]:

@@ -1,4 +1,4 @@
-"""Keep a set of segments that covers the store: adopt cached ones, build what is missing, merge small ones."""
+"""Keep segments that cover the store: adopt cached ones, build what is missing, merge small ones."""
 
 import logging
 import threading
@@ -44,10 +44,18 @@ class Catalog:
         self._snapshot: Snapshot | None = None
         self._lock = threading.Lock()
 
+    def at(self, version: int) -> Snapshot | None:
+        """The segments in hand, if they are for that version and can still be read."""
+        snapshot = self._snapshot
+        return (
+            snapshot
+            if snapshot and snapshot.head.version == version and all(map(_intact, snapshot.segments))
+            else None
+        )
+
     def current(self, connection: Connection, *, writing: bool = False, optimize: bool = False) -> Snapshot:
         """The segments for the state that `connection` sees. A reader may be moved on to a later state."""
-        snapshot = self._snapshot
-        if snapshot and not optimize and snapshot.head == tables.head(connection) and all(map(_intact, snapshot.segments)):
+        if not optimize and (snapshot := self.at(tables.version(connection))):
             return snapshot
         with self._lock:
             if not writing:  # another thread may have passed this reader while it waited
@@ -69,13 +77,17 @@ class Catalog:
         usable = []
         if old := self._snapshot:
             deleted = tables.deleted_since(connection, old.head.version, old.head.nonce)
-            usable = [] if deleted is None else [held.without(deleted) for held in old.segments if _intact(held)]
+            usable = (
+                [] if deleted is None else [held.without(deleted) for held in old.segments if _intact(held)]
+            )
         for path in self._files() - _paths(usable):
             with suppress(OSError, ValueError):
                 if path.suffix == _SUFFIX:
                     file = CacheFile(path)
                     indexes = Indexes(file.arrays, file)
-                    if (deleted := tables.deleted_since(connection, indexes.version, indexes.nonce)) is not None:
+                    if (
+                        deleted := tables.deleted_since(connection, indexes.version, indexes.nonce)
+                    ) is not None:
                         usable.append(Segment.of(indexes).without(deleted))
         return usable
 
@@ -118,7 +130,7 @@ def _paths(segments: list[Segment]) -> set[Path]:
 
 def _plan(connection: Connection, head: Head, segments: list[Segment], optimize: bool) -> list[_Part]:
     limit = OPTIMIZED_ROWS if optimize else AUTOMATIC_ROWS
-    worth_keeping = [held for held in segments if held.dead * (20 if optimize else 1) <= held.size]
+    worth_keeping = [held for held in segments if held.dead <= (0 if optimize else held.size)]
     parts: list[_Part] = []
     position = 0
     # The widest and then the newest, so that all processes settle on the same files.

@@ -7,7 +7,8 @@ import secrets
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from datetime import date, datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,9 @@ from ragkit_stores.local.interning import Expander, hashed
 Span = tuple[int, int]
 
 _DICT = "dict"
-_STRIPES_PER_SEGMENT = 48
+_DATES = (date, datetime)
+_LIST = 256
+_STRIPES_PER_SEGMENT = 32
 _MAX_REMEMBERED = 10_000
 _DOUBLE, _INTEGER = struct.Struct("d"), struct.Struct("q")
 
@@ -52,18 +55,14 @@ class ColumnsBuilder:
         self._entries: list[bitmaps.Rows] = []
 
     def add(self, first_row: int, encoded: Sequence[str]) -> None:
-        # The type is part of an item because Python holds that True == 1. A datetime equals the same
-        # instant in another zone, and has another text, so it goes by that text.
-        rows, entries = self._expander.entries(
-            [(field, kind, value if kind in _PLAIN else _plain(value)) for field, value in leaves(decode(text)) for kind in [type(value)]]
-            for text in encoded
-        )
+        rows, entries = self._expander.entries(map(_items, encoded))
         self._rows.append((rows + first_row).astype(np.int32))
         self._entries.append(entries)
 
     def _expand(self, item: tuple[str, type, Any]) -> Iterator[int]:
         field, _, stored = item
-        for kind, value in readings(stored) or [(_DICT, 0)]:
+        found: Sequence[tuple[str, Any]] = readings(stored)
+        for kind, value in found or [(_DICT, 0)]:
             yield self._names.setdefault(f"{kind} {field}", len(self._names))
             yield _sort_key(kind, value, self._salt)
 
@@ -86,14 +85,27 @@ class ColumnsBuilder:
             "column_places": np.stack([bounds[:-1], bounds[1:], single], axis=1)[by_name],
             "column_keys": keys,
             "column_rows": rows,
+            "column_bounds": _list_bounds(keys, bounds),
         }
 
 
-_PLAIN = frozenset({str, int, float, bool})
+def _list_bounds(keys: bitmaps.Rows, column_bounds: bitmaps.Rows) -> bitmaps.Rows:
+    """Cut the columns into lists for scanning. A frequent value has lists of its own; rare ones share."""
+    changes = np.ones(len(keys) + 1, bool)
+    changes[1:-1] = keys[1:] != keys[:-1]
+    changes[column_bounds] = True
+    (runs,) = changes.nonzero()
+    (frequent,) = (np.diff(runs) >= _LIST // 4).nonzero()
+    regular = runs[runs.searchsorted(np.arange(0, len(keys), _LIST))]
+    return np.unique(np.concatenate([runs[frequent], runs[frequent + 1], regular, runs[-1:]]))
 
 
-def _plain(value: Any) -> str | None:
-    return None if isinstance(value, dict) else str(value.isoformat())
+def _items(encoded: str) -> list[tuple[str, type, Any]]:
+    """Hashable, and equal only if they index alike. Python holds that True == 1, so the type is there too."""
+    return [
+        (field, kind := type(value), None if kind is dict else value.isoformat() if kind in _DATES else value)
+        for field, value in leaves(decode(encoded))
+    ]
 
 
 class Columns:
@@ -101,6 +113,8 @@ class Columns:
         self.size = size
         self.rows = arrays["column_rows"]
         self._keys: Any = arrays["column_keys"].data
+        self.bounds = arrays["column_bounds"]
+        self._bounds: Any = self.bounds.data
         self._names, self._places = arrays["column_names"], arrays["column_places"]
         self._salt = arrays["column_salt"].tobytes()
         self._stripe = max(1024, size // _STRIPES_PER_SEGMENT)
@@ -134,26 +148,39 @@ class Columns:
                 start = bisect_left(self._keys, key, start, end)
                 found.add((start, bisect_right(self._keys, key, start, end)))
         else:  # every date is a string too
-            found = {self.column(kind, condition.field)[:2] for kind in ("string", "number", "boolean", _DICT)}
+            found = {
+                self.column(kind, condition.field)[:2] for kind in ("string", "number", "boolean", _DICT)
+            }
         return sorted(span for span in found if span[0] < span[1])
 
-    def bitmap(self, spans: list[Span]) -> Bitmap:
-        """The rows of some values. A frequent value's bitmap is kept, at a few bytes for each of its rows."""
-        rare = [self.rows[start:end] for start, end in spans if end - start < self._stripe]
-        frequent = [self._kept((start, end)) for start, end in spans if end - start >= self._stripe]
-        if len(rare) > 4:
-            rare = [np.concatenate(rare)]
-        return reduce(np.bitwise_or, [*frequent, bitmaps.of_rows(rare, self.size)] if rare else frequent)
+    def lists(self, spans: list[Span]) -> tuple[bitmaps.Rows, bool]:
+        """The lists, as `bounds` marks them out, that hold the spans, and whether they hold nothing else."""
+        bounds, parts, exactly = self._bounds, [], True
+        for start, end in spans:
+            first, last = bisect_right(bounds, start) - 1, bisect_left(bounds, end)
+            exactly = exactly and bounds[first] == start and bounds[last] == end
+            parts.append(range(first, last))
+        return np.arange(first, last) if len(parts) == 1 else np.fromiter(
+            set(chain(*parts)), np.int64
+        ), exactly
 
-    def range_bitmap(self, span: Span) -> Bitmap:
-        """The rows of any span: the kept bitmaps of the stripes inside it, and its two ends."""
-        (start, end), stripe = span, self._stripe
-        inner_start, inner_end = -(-start // stripe) * stripe, end // stripe * stripe
-        if inner_start >= inner_end:
-            return bitmaps.of_rows([self.rows[start:end]], self.size)
-        bitmap = bitmaps.of_rows([self.rows[start:inner_start], self.rows[inner_end:end]], self.size)
-        for at in range(inner_start, inner_end, stripe):
-            bitmap |= self._kept((at, at + stripe))
+    def bitmap(self, spans: list[Span]) -> Bitmap:
+        """Those of frequent values and of wide stripes are kept, at a few bytes for each of their rows."""
+        stripe, loose, kept = self._stripe, [], set()
+        for start, end in spans:
+            inner_start, inner_end = -(-start // stripe) * stripe, end // stripe * stripe
+            if inner_start >= inner_end:
+                loose.append(self.rows[start:end])
+            elif self._keys[start] == self._keys[end - 1]:
+                kept.add((start, end))
+            else:
+                loose += [self.rows[start:inner_start], self.rows[inner_end:end]]
+                kept.update((at, at + stripe) for at in range(inner_start, inner_end, stripe))
+        if not loose and len(kept) == 1:
+            return self._kept(kept.pop())
+        bitmap = bitmaps.of_rows(loose, self.size)
+        for span in kept:
+            bitmap |= self._kept(span)
         return bitmap
 
     def _kept(self, span: Span) -> Bitmap:

@@ -36,7 +36,6 @@ _PRAGMAS = (
     "fullfsync = ON",
     "secure_delete = ON",
     "cache_size = -16000",
-    f"mmap_size = {512 << 20}",
     f"journal_size_limit = {32 << 20}",
 )
 
@@ -71,6 +70,11 @@ class Database:
         with self._reader:
             return self._run("BEGIN", work, arguments)
 
+    def query(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Likewise, for work that is one statement, and so a transaction of itself."""
+        with self._reader:
+            return self._run(None, work, arguments)
+
     def write(self, work: Callable[..., T], *arguments: Any) -> T:
         """Likewise, as the only writer. All of it is on disk when this returns, or none of it."""
         with self._writer:
@@ -79,19 +83,21 @@ class Database:
     def maintain(self, work: Callable[..., T], *arguments: Any) -> T:
         """Likewise, for statements that cannot run in a transaction."""
         with self._writer:
-            return self._run("", work, arguments)
+            return self._run(None, work, arguments)
 
-    def _run(self, begin: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    def _run(self, begin: str | None, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         try:
             connection = self._borrow()
             try:
-                connection.execute(begin)
+                if begin:
+                    connection.execute(begin)
                 result = work(connection, *arguments)
                 if connection.in_transaction:
                     connection.execute("COMMIT")
                 return result
             finally:
-                connection.rollback()
+                if connection.in_transaction:
+                    connection.rollback()
                 self._idle.append(connection)
                 if self._closed:
                     self.disconnect()
@@ -104,7 +110,9 @@ class Database:
         try:
             return self._idle.pop()
         except IndexError:
-            connection = sqlite3.connect(self._uri, BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self._uri, BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+            )
             for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
             return connection

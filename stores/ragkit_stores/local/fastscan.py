@@ -8,14 +8,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ragkit.records import Vectors
+from ragkit_stores.local import bitmaps
 from ragkit_stores.local.bitmaps import Bitmap, Rows
 from ragkit_stores.local.interning import ranges
 
 _BLOCK = 32  # rows that FAISS interleaves
 _RESERVOIR_ON_ONE_THREAD = 111
-_LISTS_PER_STEP = 256
+_ROWS_PER_STEP = 65_536
 
 _pointer: Any = faiss.swig_ptr
+
+
+class _Call:
+    """The arguments of a scan, kept for reuse: making FAISS's wrappers takes longer than a small scan."""
+
+    def __init__(self, dimension: int, lists: int, rows: int) -> None:
+        self.query, self.lists = np.zeros(dimension, np.float32), np.zeros(lists, np.int64)
+        self.allowed, self.no_bias = bitmaps.full(rows), np.zeros(lists, np.float32)
+        self.selector = faiss.IDSelectorBitmap(len(self.allowed), _pointer(self.allowed))
+        self.unfiltered, self.filtered = faiss.SearchParametersIVF(), faiss.SearchParametersIVF()
+        self.filtered.sel = self.selector
+        self.inputs = _pointer(self.query), _pointer(self.lists), _pointer(self.no_bias)
+        self.make_room(256)
+
+    def make_room(self, depth: int) -> None:
+        self.scores, self.rows = np.empty(depth, np.float32), np.empty(depth, np.int64)
+        self.outputs = _pointer(self.scores), _pointer(self.rows)
+
+    def run(self, index: Any, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> Rows:
+        self.query[: len(query)] = query
+        self.lists[: len(lists)] = lists
+        options = self.unfiltered
+        if allowed is not None:
+            self.allowed[:], options = allowed, self.filtered
+        object.__setattr__(options, "nprobe", len(lists))  # past a wrapper that only looks for misspellings
+        if depth > len(self.rows):
+            self.make_room(depth)
+        at_query, at_lists, at_bias = self.inputs
+        index.search_preassigned_c(1, at_query, depth, at_lists, at_bias, *self.outputs, False, options)
+        rows = self.rows[:depth]
+        return rows[rows >= 0] if rows.item(-1) < 0 else rows.copy()
 
 
 class PackedLists:
@@ -28,7 +60,7 @@ class PackedLists:
         self._codes, self._rows, self._bounds = codes, rows, bounds
         self.sizes = np.diff(bounds)
         self.packed_rows = 0
-        self._packed = np.zeros(len(self.sizes), bool)
+        self._packed: set[int] = set()
         self._lock = threading.Lock()
         parts, _, width = codebook.shape
         self._dimension = parts * width
@@ -36,37 +68,36 @@ class PackedLists:
         faiss.copy_array_to_vector(codebook.ravel(), self._flat.pq.centroids)
         # The lists are always chosen by the caller, so the coarse quantizer stays empty.
         index: Any = faiss.IndexIVFPQFastScan(
-            faiss.IndexFlatIP(self._dimension), self._dimension, len(self.sizes), parts, 4, faiss.METRIC_INNER_PRODUCT
+            faiss.IndexFlatIP(self._dimension),
+            self._dimension,
+            len(self.sizes),
+            parts,
+            4,
+            faiss.METRIC_INNER_PRODUCT,
         )
         faiss.copy_array_to_vector(codebook.ravel(), index.pq.centroids)
         index.by_residual, index.is_trained, index.implem = False, True, _RESERVOIR_ON_ONE_THREAD
         self._index, self._flat.is_trained = index, True
-        self._no_bias = np.zeros(len(self.sizes), np.float32)
+        self._calls: list[_Call] = []
 
-    def scan(self, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> tuple[Rows, Vectors]:
+    def scan(self, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> Rows:
         """The best `depth` allowed rows of those lists by their approximate scores, best first."""
-        if self.packed_rows < len(self._rows) and not self._packed[lists].all():
+        if len(self._packed) < len(self.sizes) and not self._packed.issuperset(lists.tolist()):
             self._pack(lists)
-        if len(query) < self._dimension:
-            query = np.concatenate([query, np.zeros(self._dimension - len(query), np.float32)])
-        options = faiss.SearchParametersIVF()
-        options.nprobe = len(lists)
-        if allowed is not None:
-            options.sel = selector = faiss.IDSelectorBitmap(len(allowed), _pointer(allowed))  # noqa: F841 (kept alive)
-        scores, rows = np.empty(depth, np.float32), np.empty(depth, np.int64)
-        self._index.search_preassigned_c(
-            1, _pointer(query), depth, _pointer(lists), _pointer(self._no_bias), _pointer(scores), _pointer(rows), False, options
-        )
-        if rows[-1] < 0:
-            found = rows >= 0
-            return rows[found], scores[found]
-        return rows, scores
+        try:
+            call = self._calls.pop()
+        except IndexError:
+            call = _Call(self._dimension, len(self.sizes), len(self._codes))
+        found = call.run(self._index, query, lists, allowed, depth)
+        self._calls.append(call)
+        return found
 
     def _pack(self, lists: Rows) -> None:
         with self._lock:
-            missing = lists[~self._packed[lists]]
-            for step in range(0, len(missing), _LISTS_PER_STEP):
-                self._pack_together(missing[step : step + _LISTS_PER_STEP])
+            missing = np.array(sorted(set(lists.tolist()) - self._packed), np.int64)
+            steps = self.sizes[missing].cumsum() // _ROWS_PER_STEP
+            for step in np.unique(steps):
+                self._pack_together(missing[steps == step])
 
     def _pack_together(self, lists: Rows) -> None:
         sizes = self.sizes[lists]
@@ -78,6 +109,6 @@ class PackedLists:
         starts = (padded.cumsum() - padded).tolist()
         for number, start, size in zip(lists.tolist(), starts, sizes.tolist(), strict=True):
             self._index.invlists.add_entries(number, size, _pointer(rows[start:]), _pointer(codes[start:]))
-            self._packed[number] = True
+            self._packed.add(number)
         self._flat.reset()
         self.packed_rows += int(sizes.sum())

@@ -8,6 +8,8 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ragkit_stores.local.bitmaps import Rows
+
 Item = TypeVar("Item", bound=Hashable)
 
 _MAX_REMEMBERED = 400_000
@@ -19,7 +21,7 @@ def hashed(text: str, salt: bytes = b"") -> int:
 
 
 class Expander(dict[Item, int], Generic[Item]):
-    """Turns each item into its entries, of `width` integers each, calling `expand` once for a distinct item."""
+    """Turns items into entries of `width` integers, calling `expand` once for each distinct item."""
 
     def __init__(self, expand: Callable[[Item], Iterable[int]], width: int = 1) -> None:
         self._expand, self._width = expand, width
@@ -48,6 +50,8 @@ class Expander(dict[Item, int], Generic[Item]):
         return rows, np.frombuffer(self._values, np.int64).reshape(-1, self._width)[ranges(starts, sizes)]
 
 
-def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+def ranges(starts: Rows, sizes: Rows) -> Rows:
     """Each range from a start, of its size, one after another."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    return np.add(
+        np.repeat(starts - (np.cumsum(sizes) - sizes), sizes), np.arange(sizes.sum()), dtype=np.int64
+    )

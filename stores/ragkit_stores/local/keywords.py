@@ -1,6 +1,6 @@
 """BM25 over inverted lists. Its statistics come from the records that match the filter, and no others.
 
-So a tenant's scores reveal nothing of other tenants, and do not depend on how records are split into segments.
+So a tenant's scores reveal nothing of other tenants, and do not depend on how segments are cut.
 """
 
 import math
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ragkit.analysis import query_terms, word_terms
+from ragkit.analysis import query_terms, word_terms, words
 from ragkit_stores.local import bitmaps
 from ragkit_stores.local.bitmaps import Bitmap, Rows
 from ragkit_stores.local.cachefile import Arrays
@@ -30,14 +30,14 @@ class KeywordsBuilder:
         self._lengths: list[Rows] = []
 
     def add(self, first_row: int, texts: Sequence[str]) -> None:
-        rows, terms = self._expander.entries(map(str.split, texts))
+        rows, terms = self._expander.entries(map(words, texts))
         self._lengths.append(np.bincount(rows, minlength=len(texts)).astype(np.int32))
         pairs, counts = np.unique(terms[:, 0] << ROW_BITS | rows + first_row, return_counts=True)
         self._postings.frombytes((pairs << _COUNT_BITS | counts.clip(max=(1 << _COUNT_BITS) - 1)).tobytes())
 
-    def _expand(self, word: str) -> list[int]:
+    def _expand(self, word: bytes) -> list[int]:
         terms = self._terms
-        return [terms.setdefault(term, len(terms)) for term in word_terms(word)]
+        return [terms.setdefault(term, len(terms)) for term in word_terms(word.decode())]
 
     def finish(self) -> Arrays:
         postings = np.frombuffer(self._postings, np.int64)
@@ -107,12 +107,16 @@ def rank(query: str, k: int, parts: Sequence[tuple[Keywords, Bitmap | None]]) ->
     ]
 
 
-def _best(postings: list[tuple[Rows, Rows]], weights: list[float], lengths: Rows, per_length: float, k: int) -> Scored:
+def _best(
+    postings: list[tuple[Rows, Rows]], weights: list[float], lengths: Rows, per_length: float, k: int
+) -> Scored:
     sizes = [len(rows) for rows, _ in postings]
     if not sum(sizes):
         return np.empty(0, np.intp), np.empty(0)
     rows, counts = (np.concatenate(column) for column in zip(*postings, strict=True))
-    scores = np.repeat(weights, sizes) * counts / (counts + K1 * (1 - B + B * per_length * lengths.take(rows)))
+    scores = (
+        np.repeat(weights, sizes) * counts / (counts + K1 * (1 - B + B * per_length * lengths.take(rows)))
+    )
     # The rows are a few sorted runs, which a stable sort merges in about linear time.
     order = rows.argsort(kind="stable")
     rows = rows.take(order)

@@ -1,6 +1,5 @@
 """Compile a filter to the rows of a segment that match it."""
 
-from functools import reduce
 from typing import NamedTuple
 
 from ragkit.filters import And, Condition, Filter, Not, Or, Range
@@ -9,16 +8,25 @@ from ragkit_stores.local.columns import Column, Columns, Span
 
 
 class Matches(NamedTuple):
-    """Some rows, or with no bitmap, all of them. A filter that certainly matches no row gives None instead."""
+    """The rows that are in `cover` and in `within`, where None is every row.
 
-    bitmap: Bitmap | None
-    """It may have bits set past the last row, until it is joined with the rows that are alive."""
+    The narrowest condition stays as spans of the columns, since a search can often scan those as they are.
+    A filter that certainly matches nothing gives None in place of all this.
+    """
+
     cover: list[Span] | None = None
-    """Spans of the columns that hold every match, and perhaps other rows."""
     cover_size: int = 0
+    within: Bitmap | None = None
+    """It may have bits set past the last row, until it is joined with the rows that are alive."""
+
+    def bitmap(self, columns: Columns) -> Bitmap | None:
+        return _intersection(columns.bitmap(self.cover) if self.cover else None, self.within)
+
+    def limited_to(self, bitmap: Bitmap | None) -> "Matches":
+        return Matches(self.cover, self.cover_size, _intersection(self.within, bitmap))
 
 
-EVERY_ROW = Matches(None)
+EVERY_ROW = Matches()
 
 
 def match(where: Filter, columns: Columns) -> Matches | None:
@@ -26,16 +34,15 @@ def match(where: Filter, columns: Columns) -> Matches | None:
         return _conjunction((where,), columns)
     if isinstance(where, Condition):
         spans = columns.spans(where)
-        return Matches(columns.bitmap(spans), spans, sum([end - start for start, end in spans])) if spans else None
+        return Matches(spans, sum([end - start for start, end in spans])) if spans else None
     if isinstance(where, And):
         return _conjunction(where.children, columns)
     if isinstance(where, Or):
-        found = filter(None, (match(child, columns) for child in where.children))
-        return reduce(_either, found, first) if (first := next(found, None)) else None
+        return _disjunction(where.children, columns)
     assert isinstance(where, Not)
     if (excluded := match(where.child, columns)) is None:
         return EVERY_ROW
-    return None if excluded.bitmap is None else Matches(~excluded.bitmap)
+    return None if (bitmap := excluded.bitmap(columns)) is None else Matches(within=~bitmap)
 
 
 def _conjunction(children: tuple[Filter, ...], columns: Columns) -> Matches | None:
@@ -49,26 +56,41 @@ def _conjunction(children: tuple[Filter, ...], columns: Columns) -> Matches | No
             low, high = windows.get(key, (start, end))
             windows[key] = (max(start, low), min(end, high))
         elif found := match(child, columns):
-            result = _both(result, found)
+            result = _both(result, found, columns)
         else:
             return None
     for start, end in windows.values():
         if start >= end:
             return None
-        result = _both(result, Matches(columns.range_bitmap((start, end)), [(start, end)], end - start))
+        result = _both(result, Matches([(start, end)], end - start), columns)
     return result
 
 
-def _both(left: Matches, right: Matches) -> Matches:
-    if left.bitmap is None or right.bitmap is None:
-        return right if left.bitmap is None else left
-    narrower = left if right.cover is None or (left.cover and left.cover_size < right.cover_size) else right
-    return Matches(left.bitmap & right.bitmap, narrower.cover, narrower.cover_size)
+def _both(left: Matches, right: Matches, columns: Columns) -> Matches:
+    if right.cover and not (left.cover and left.cover_size <= right.cover_size):
+        left, right = right, left
+    return left.limited_to(right.bitmap(columns))
 
 
-def _either(left: Matches, right: Matches) -> Matches:
-    if left.bitmap is None or right.bitmap is None:
-        return EVERY_ROW
-    if left.cover is None or right.cover is None:
-        return Matches(left.bitmap | right.bitmap)
-    return Matches(left.bitmap | right.bitmap, left.cover + right.cover, left.cover_size + right.cover_size)
+def _disjunction(children: tuple[Filter, ...], columns: Columns) -> Matches | None:
+    cover: list[Span] = []
+    cover_size, covered = 0, True
+    plain: list[Span] = []
+    others: Bitmap | None = None
+    for found in filter(None, (match(child, columns) for child in children)):
+        cover += found.cover or []
+        cover_size, covered = cover_size + found.cover_size, covered and bool(found.cover)
+        if found.cover and found.within is None:
+            plain += found.cover
+        elif (bitmap := found.bitmap(columns)) is None:
+            return EVERY_ROW
+        else:
+            others = bitmap if others is None else others | bitmap
+    if others is None:
+        return Matches(cover, cover_size) if cover else None
+    within = others | columns.bitmap(plain) if plain else others
+    return Matches(cover, cover_size, within) if covered else Matches(within=within)
+
+
+def _intersection(left: Bitmap | None, right: Bitmap | None) -> Bitmap | None:
+    return right if left is None else left if right is None else left & right

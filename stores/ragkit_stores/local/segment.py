@@ -16,6 +16,7 @@ from ragkit_stores.local.cachefile import Arrays, CacheFile
 from ragkit_stores.local.columns import Columns, ColumnsBuilder
 from ragkit_stores.local.keywords import Keywords, KeywordsBuilder
 from ragkit_stores.local.matching import EVERY_ROW, Matches, match
+from ragkit_stores.local.payloads import Payloads, PayloadsBuilder
 from ragkit_stores.local.probing import FIXED_POINT
 from ragkit_stores.local.ranking import Scored, top
 from ragkit_stores.local.tables import Head, Seqs
@@ -46,12 +47,14 @@ def build(connection: Connection, head: Head, after: int, last: int, size: int) 
 
 
 def _index_records(connection: Connection, after: int, last: int) -> Arrays:
-    columns, keywords, seqs = ColumnsBuilder(), KeywordsBuilder(), []
+    columns, keywords, payloads = ColumnsBuilder(), KeywordsBuilder(), PayloadsBuilder()
+    seqs: list[int] = []
     for block in tables.record_blocks(connection, after, last):
         columns.add(len(seqs), block.metadata)
         keywords.add(len(seqs), block.texts)
+        payloads.add(block)
         seqs += block.seqs
-    return {"seqs": np.array(seqs, np.int64)} | columns.finish() | keywords.finish()
+    return {"seqs": np.array(seqs, np.int64)} | columns.finish() | keywords.finish() | payloads.finish()
 
 
 class Indexes:
@@ -61,12 +64,13 @@ class Indexes:
         self.seqs: Seqs = arrays["seqs"]
         self.columns = Columns(arrays, len(self.seqs))
         self.keywords = Keywords(arrays)
+        self.payloads = Payloads(arrays)
 
     @cached_property
     def approximate(self) -> "ApproximateSearch":
         from ragkit_stores.local.approximate import ApproximateSearch
 
-        return ApproximateSearch(self.arrays)
+        return ApproximateSearch(self.arrays, self.columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,21 +100,25 @@ class Segment:
     def match(self, where: Filter | None) -> Matches | None:
         """The living rows that match."""
         found = EVERY_ROW if where is None else match(where, self.indexes.columns)
-        if found is None:
-            return None
-        if found.bitmap is None:
-            return Matches(self.alive) if self.dead else found
-        # A bitmap with a cover came from rows alone, so it has no bits past the last row.
-        return found if found.cover and not self.dead else Matches(found.bitmap & self.alive, *found[1:])
+        if found and (self.dead or (found.within is not None and not found.cover)):
+            return found.limited_to(self.alive)
+        return found
+
+    def bitmap(self, matches: Matches) -> Bitmap | None:
+        return matches.bitmap(self.indexes.columns)
+
+    def count(self, matches: Matches) -> int:
+        return self.size if (bitmap := self.bitmap(matches)) is None else bitmaps.count(bitmap)
 
     def rows(self, matches: Matches) -> Rows:
-        return np.arange(self.size) if matches.bitmap is None else bitmaps.rows(matches.bitmap)
+        return np.arange(self.size) if (bitmap := self.bitmap(matches)) is None else bitmaps.rows(bitmap)
 
     def nearest(self, query: Vectors, k: int, matches: Matches) -> Scored:
         arrays = self.indexes.arrays
         if "codes" in arrays:
             return self.indexes.approximate.search(query, k, matches)
         vectors, rows = arrays["vectors"], self.rows(matches)
+        # Unlike a matrix product, vecdot rounds a score the same way wherever its row lies.
         if len(rows) * 4 < len(vectors):
-            return top(rows, vectors.take(rows, axis=0).dot(query), k)
-        return top(rows, vectors.dot(query).take(rows), k)
+            return top(rows, np.vecdot(vectors.take(rows, axis=0), query), k)
+        return top(rows, np.vecdot(vectors, query).take(rows), k)

@@ -13,7 +13,7 @@ from ragkit.filters import matches
 from ragkit.metadata import decode
 from ragkit.records import Vectors
 from ragkit.store import Batch, check_dimension
-from ragkit_stores.local import bitmaps, keywords, tables
+from ragkit_stores.local import keywords, tables
 from ragkit_stores.local.catalog import Catalog, Snapshot
 from ragkit_stores.local.database import FORMAT, Database
 from ragkit_stores.local.matching import Matches
@@ -74,13 +74,17 @@ class LocalStore(Store):
         self._database.write(self._commit, batch, [])
 
     def _delete(self, ids: list[str]) -> int:
-        return self._database.write(lambda connection: self._commit(connection, None, tables.seqs_of(connection, ids)))
+        return self._database.write(
+            lambda connection: self._commit(connection, None, tables.seqs_of(connection, ids))
+        )
 
     def _replace(self, where: Filter, batch: Batch) -> int:
         def replace(connection: Connection) -> int:
-            return self._commit(connection, batch, _seqs(self._catalog.current(connection, writing=True), where))
+            return self._commit(
+                connection, batch, _seqs(self._catalog.current(connection, writing=True), where)
+            )
 
-        self._database.read(self._catalog.current)  # the bulk of any catching up, before others are locked out
+        self._snapshot()  # the bulk of any catching up, before others are locked out
         return self._database.write(replace)
 
     def _commit(self, connection: Connection, batch: Batch | None, deleted: list[int]) -> int:
@@ -91,7 +95,9 @@ class LocalStore(Store):
         return [record for _, record in self._records(ids, vectors)]
 
     def _records(self, ids: list[str], vectors: bool) -> list[tuple[int, Record]]:
-        rows = self._database.read(tables.select, f"seq, id, text, metadata, {'vector' if vectors else 'NULL'}", "id", ids)
+        rows = self._database.read(
+            tables.select, f"seq, id, text, metadata, {'vector' if vectors else 'NULL'}", "id", ids
+        )
         return [
             (seq, Record(id, text, decode(encoded), vector and tables.as_vector(vector)))
             for seq, id, text, encoded, vector in sorted(rows, key=itemgetter(1))
@@ -120,28 +126,30 @@ class LocalStore(Store):
     def _count(self, where: Filter | None) -> int:
         if where is None:
             return self._database.read(tables.head).size
-        found = _matching(self._database.read(self._catalog.current), where)
-        return sum(held.size if rows.bitmap is None else bitmaps.count(rows.bitmap) for held, rows in found)
+        found = _matching(self._snapshot(), where)
+        return sum(held.count(rows) for held, rows in found)
 
     def _search(self, unit_vector: Vectors, k: int, where: Filter | None) -> list[Hit]:
-        return self._database.read(self._nearest, unit_vector, k, where)
-
-    def _nearest(self, connection: Connection, query: Vectors, k: int, where: Filter | None) -> list[Hit]:
-        snapshot = self._catalog.current(connection)
-        check_dimension(len(query), snapshot.head.dimension)
-        hits = _hits(connection, k, [(held, held.nearest(query, k, rows)) for held, rows in _matching(snapshot, where)])
-        for hit in hits:
-            if not -1.0 <= hit.score <= 1.0:  # by rounding
-                hit.score = float(round(hit.score))
+        snapshot = self._snapshot()
+        check_dimension(len(unit_vector), snapshot.head.dimension)
+        hits = _hits(
+            k, [(held, held.nearest(unit_vector, k, rows)) for held, rows in _matching(snapshot, where)]
+        )
+        if hits and (hits[0].score > 1 or hits[-1].score < -1):  # by rounding
+            for hit in hits:
+                hit.score = max(-1.0, min(hit.score, 1.0))
         return hits
 
     def _search_text(self, query: str, k: int, where: Filter | None) -> list[Hit]:
-        def search(connection: Connection) -> list[Hit]:
-            found = _matching(self._catalog.current(connection), where)
-            ranked = keywords.rank(query, k, [(held.indexes.keywords, rows.bitmap) for held, rows in found])
-            return _hits(connection, k, [(held, best) for (held, _), best in zip(found, ranked, strict=True)])
+        found = _matching(self._snapshot(), where)
+        ranked = keywords.rank(query, k, [(held.indexes.keywords, held.bitmap(rows)) for held, rows in found])
+        return _hits(k, [(held, best) for (held, _), best in zip(found, ranked, strict=True)])
 
-        return self._database.read(search)
+    def _snapshot(self) -> Snapshot:
+        """The segments for the latest commit, by any process."""
+        return self._catalog.at(self._database.query(tables.version)) or self._database.read(
+            self._catalog.current
+        )
 
     def optimize(self) -> None:
         """Merge the search indexes into one, and give the space of deleted records back."""
@@ -150,8 +158,12 @@ class LocalStore(Store):
 
     def _finish(self, *, optimize: bool) -> None:
         self._leaves_work = False
-        head, segments = self._database.read(lambda connection: self._catalog.current(connection, optimize=optimize))
-        oldest_needed = min((held.indexes.version for held in segments if held.indexes.file), default=head.version)
+        head, segments = self._database.read(
+            lambda connection: self._catalog.current(connection, optimize=optimize)
+        )
+        oldest_needed = min(
+            (held.indexes.version for held in segments if held.indexes.file), default=head.version
+        )
         self._database.write(tables.prune_log, oldest_needed)
 
     def close(self) -> None:
@@ -174,16 +186,21 @@ def _matching(snapshot: Snapshot, where: Filter | None) -> list[tuple[Segment, M
 
 
 def _seqs(snapshot: Snapshot, where: Filter) -> list[int]:
-    return [seq for held, found in _matching(snapshot, where) for seq in held.indexes.seqs[held.rows(found)].tolist()]
+    return [
+        seq
+        for held, found in _matching(snapshot, where)
+        for seq in held.indexes.seqs[held.rows(found)].tolist()
+    ]
 
 
-def _hits(connection: Connection, k: int, ranked: list[tuple[Segment, Scored]]) -> list[Hit]:
-    scores: dict[int, float] = {}
-    for held, (rows, found) in ranked:
-        scores.update(zip(held.indexes.seqs.take(rows).tolist(), found.tolist(), strict=True))
-    best = list(scores) if len(ranked) == 1 else sorted(scores, key=scores.__getitem__, reverse=True)[:k]
-    hits = {
-        seq: Hit(id, text, decode(encoded), scores[seq])
-        for seq, id, text, encoded in tables.select(connection, "seq, id, text, metadata", "seq", best)
-    }
-    return [hits[seq] for seq in best]
+def _hits(k: int, ranked: list[tuple[Segment, Scored]]) -> list[Hit]:
+    if len(ranked) == 1:
+        ((held, (rows, scores)),) = ranked
+        return held.indexes.payloads.hits(rows.tolist(), scores.tolist())
+    candidates = [
+        (score, row, held.indexes.payloads)
+        for held, (rows, scores) in ranked
+        for row, score in zip(rows.tolist(), scores.tolist(), strict=True)
+    ]
+    best = sorted(candidates, key=itemgetter(0), reverse=True)[:k]
+    return [hit for score, row, payloads in best for hit in payloads.hits([row], [score])]

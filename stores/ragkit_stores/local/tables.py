@@ -15,6 +15,7 @@ Seqs = NDArray[np.int64]
 
 _PER_STATEMENT = 500
 _BLOCK = 4096
+_IN_RANGE = "WHERE seq > ? AND seq <= ? ORDER BY seq"
 
 
 class Head(NamedTuple):
@@ -29,6 +30,7 @@ class Head(NamedTuple):
 
 class Block(NamedTuple):
     seqs: tuple[int, ...]
+    ids: tuple[str, ...]
     texts: tuple[str, ...]
     metadata: tuple[str, ...]
 
@@ -38,8 +40,12 @@ def head(connection: Connection) -> Head:
     return Head._make(connection.execute(query).fetchone())
 
 
+def version(connection: Connection) -> int:
+    return connection.execute("SELECT max(version) FROM commits").fetchall()[0][0]  # type: ignore[no-any-return]
+
+
 def commit(connection: Connection, batch: Batch | None, deleted: Sequence[int]) -> int:
-    """Delete those seqs, store the batch, and log both. Returns how many records the batch did not replace."""
+    """Delete those seqs, store the batch, and log both. Returns how many went and were not replaced."""
     before = head(connection)
     records, dimension = batch.records if batch else [], before.dimension
     replaced = seqs_of(connection, [record.id for record in records])
@@ -52,14 +58,26 @@ def commit(connection: Connection, batch: Batch | None, deleted: Sequence[int]) 
         check_dimension(batch.vectors.shape[1], dimension)
         dimension = batch.vectors.shape[1]
         seqs = range(before.last_seq + 1, before.last_seq + 1 + len(records))
-        rows = zip(seqs, (r.id for r in records), (r.text for r in records), map(bytes.decode, batch.encoded), strict=True)
+        rows = zip(
+            seqs,
+            (r.id for r in records),
+            (r.text for r in records),
+            map(bytes.decode, batch.encoded),
+            strict=True,
+        )
         connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?)", rows)
         blobs = zip(seqs, batch.vectors.astype("<f4", copy=False), strict=True)
         connection.executemany("INSERT INTO vectors VALUES (?, ?)", blobs)
     size = before.size + len(records) - len(gone)
     connection.execute(
         "INSERT INTO commits VALUES (?, random(), ?, ?, ?, ?)",
-        (before.version + 1, before.last_seq + len(records), size, dimension, np.array(gone, "<i8").tobytes()),
+        (
+            before.version + 1,
+            before.last_seq + len(records),
+            size,
+            dimension,
+            np.array(gone, "<i8").tobytes(),
+        ),
     )
     return len(gone) - len(replaced)
 
@@ -95,13 +113,17 @@ def set_once(connection: Connection, name: str, value: Any) -> None:
     connection.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (name, orjson.dumps(value).decode()))
 
 
-def select(connection: Connection, columns: str, key: str, values: Sequence[int] | Sequence[str]) -> list[Any]:
+def select(
+    connection: Connection, columns: str, key: str, values: Sequence[int] | Sequence[str]
+) -> list[Any]:
     """Those columns of the records whose `key` is among `values`, in no given order."""
     tables = "records JOIN vectors USING (seq)" if "vector" in columns else "records"
     rows: list[Any] = []
     for start in range(0, len(values), _PER_STATEMENT):
         part = values[start : start + _PER_STATEMENT]
-        rows += connection.execute(f"SELECT {columns} FROM {tables} WHERE {key} IN (?{',?' * (len(part) - 1)})", part)
+        rows += connection.execute(
+            f"SELECT {columns} FROM {tables} WHERE {key} IN (?{',?' * (len(part) - 1)})", part
+        )
     return rows
 
 
@@ -110,25 +132,30 @@ def seqs_of(connection: Connection, ids: Sequence[str]) -> list[int]:
 
 
 def ids_after(connection: Connection, after: str, limit: int) -> list[str]:
-    return [id for (id,) in connection.execute("SELECT id FROM records WHERE id > ? ORDER BY id LIMIT ?", (after, limit))]
+    return [
+        id
+        for (id,) in connection.execute(
+            "SELECT id FROM records WHERE id > ? ORDER BY id LIMIT ?", (after, limit)
+        )
+    ]
 
 
 def extent(connection: Connection, after: int, last: int, limit: int) -> tuple[int, int]:
     """The number of records in a range of seqs, up to `limit`, and the seq of the last of them."""
-    query = "SELECT count(*), max(seq) FROM (SELECT seq FROM records WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?)"
+    query = f"SELECT count(*), max(seq) FROM (SELECT seq FROM records {_IN_RANGE} LIMIT ?)"
     size, last = connection.execute(query, (after, last, limit)).fetchone()
     return size, last
 
 
 def record_blocks(connection: Connection, after: int, last: int) -> Iterator[Block]:
-    query = "SELECT seq, text, metadata FROM records WHERE seq > ? AND seq <= ? ORDER BY seq"
+    query = f"SELECT seq, id, text, metadata FROM records {_IN_RANGE}"
     cursor = connection.execute(query, (after, last))
     while rows := cursor.fetchmany(_BLOCK):
         yield Block(*zip(*rows, strict=True))
 
 
 def vector_blocks(connection: Connection, after: int, last: int) -> Iterator[Vectors]:
-    cursor = connection.execute("SELECT vector FROM vectors WHERE seq > ? AND seq <= ? ORDER BY seq", (after, last))
+    cursor = connection.execute(f"SELECT vector FROM vectors {_IN_RANGE}", (after, last))
     while rows := cursor.fetchmany(_BLOCK):
         yield as_vector(b"".join([blob for (blob,) in rows])).reshape(len(rows), -1)
 

@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+
+import huggingface_hub.constants
+import numpy as np
+import pytest
+
+from ragkit import Document, EmbedderError, Index, MiniLM
+
+TEXTS = [
+    "How do I reset my password?",
+    "Steps to recover a lost login",
+    "Bananas grow in the tropics. " * 30,
+    "",
+    "日本語",
+]
+
+
+@pytest.mark.parametrize("weights", ["int8", "fp32"])
+def test_a_vector_does_not_depend_on_its_batch(weights):
+    model = MiniLM(weights)
+    together = model.embed(TEXTS)
+    assert together == pytest.approx(np.concatenate([model.embed([text]) for text in TEXTS]), abs=1e-6)
+    assert np.linalg.norm(together, axis=1) == pytest.approx(1)
+    assert together[0] @ together[1] > 0.5 > 0.2 > together[0] @ together[2]
+    assert model.embed([]).shape == (0, 384)
+
+
+def test_int8_is_close_to_fp32():
+    assert (MiniLM("int8").embed(TEXTS) * MiniLM("fp32").embed(TEXTS)).sum(axis=1).min() > 0.97
+
+
+def test_tokens_are_counted_without_padding_or_truncation():
+    assert [MiniLM().count_tokens(text) for text in ("", "hello world", "word " * 1000)] == [2, 4, 1002]
+
+
+def test_the_end_of_a_long_text_counts():
+    filler = "The meeting was on a Monday. " * 40
+    volcano, tax, query = MiniLM().embed(
+        [filler + "Lava poured from the volcano. " * 30, filler + "Income tax is due. " * 30, "eruption"]
+    )
+    assert volcano @ query > tax @ query + 0.1
+
+
+def test_it_starts_with_no_network_call_no_telemetry_and_no_pytorch(tmp_path):
+    MiniLM().embed(["download it"])
+    program = """if True:
+        import os, sys
+        sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(9))
+        import ragkit
+        assert not {"faiss", "onnxruntime", "ragkit_stores", "ragkit_readers"} & sys.modules.keys()
+        ragkit.MiniLM().embed(["hello"])
+        assert "torch" not in sys.modules
+    """
+    cache = {"HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
+    subprocess.run([sys.executable, "-c", program], check=True, env={**cache, "HOME": str(tmp_path)})
+    assert list(tmp_path.iterdir()) == []  # where ONNX Runtime's telemetry would keep its device id
+
+
+def test_a_model_that_cannot_be_had_stops_indexing_with_one_error(tmp_path, docs):
+    with pytest.raises(EmbedderError, match=r"tokenizer\.json is missing"):
+        Index(":memory:", embedder=MiniLM(folder=tmp_path)).add(docs)
+    offline = {**os.environ, "HF_HUB_CACHE": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    command = [sys.executable, "-m", "ragkit", "index", docs, "--store", tmp_path / "kb"]
+    run = subprocess.run(command, env=offline, capture_output=True, text=True)
+    assert (run.returncode, run.stderr.count("\n")) == (1, 1)
+    assert "cannot download" in run.stderr
+
+
+def test_a_store_reopens_with_its_own_weights(tmp_path):
+    with Index(tmp_path, embedder=MiniLM("fp32")) as index:
+        index.add(Document("a", TEXTS[1]))
+    with Index(tmp_path) as index:
+        assert index.embedder.weights == "fp32"
+        assert index.search(TEXTS[1], mode="vector")[0].score == pytest.approx(1)
+    with pytest.raises(EmbedderError, match=r"fp32.*int8"):
+        Index(tmp_path, embedder=MiniLM())

@@ -1,0 +1,188 @@
+"""Indexing again, and walking folders."""
+
+import os
+import shutil
+
+import pytest
+
+from helpers import WordEmbedder
+from ragkit import Document, F, Index, ReadError, TextChunker
+from ragkit_readers.markdown import MarkdownReader
+
+
+def names(sources):
+    return sorted(os.path.basename(source) for source in sources)  # noqa: PTH119
+
+
+def texts(index):
+    return sorted(record.text for record in index.store.scan())
+
+
+@pytest.fixture
+def indexed(index, docs, embedder):
+    index.add(docs, metadata={"team": "infra"})
+    embedder.embedded.clear()
+    return index
+
+
+def test_a_second_run_does_nothing_however_the_path_is_spelled(indexed, docs, tmp_path, monkeypatch):
+    (tmp_path / "link").symlink_to(docs)
+    monkeypatch.chdir(docs / "team")
+    with Index(tmp_path / "kb", embedder=WordEmbedder()) as fresh:
+        report = fresh.add(["..", tmp_path / "link", "./Deploy.TXT", tmp_path / "link/team/../leave.md"])
+        assert (str(report), fresh.embedder.embedded) == ("2 unchanged", [])
+
+
+def test_only_changed_chunks_are_embedded_and_no_old_ones_stay(indexed, docs, embedder):
+    (docs / "leave.md").write_text("## Sick\n\nCall your manager.\n\n## New\n\nFresh text.")
+    assert names(indexed.add(docs).updated) == ["leave.md"]
+    assert embedder.embedded == ["## New\n\nFresh text."]
+    (docs / "leave.md").write_text("Short.")
+    indexed.add(docs)
+    assert indexed.summary().sources[str(docs / "leave.md")] == 1
+    (docs / "leave.md").write_text("")
+    assert (names(indexed.add(docs).updated), indexed.store.count()) == (["leave.md"], 1)
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(indexed, docs):
+    path, before = docs / "leave.md", (docs / "leave.md").stat()
+    path.write_text(path.read_text().replace("sixteen", "fifteen"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert names(indexed.add(docs).updated) == ["leave.md"]
+
+
+def test_a_touched_file_is_unchanged_but_its_time_is_kept_true(indexed, docs, embedder):
+    os.utime(docs / "leave.md", (0, 86400))
+    assert (str(indexed.add(docs)), embedder.embedded) == ("2 unchanged", [])
+    assert indexed.store.count("modified == 1970-01-02") == 2
+
+
+def test_a_rename_embeds_nothing(indexed, docs, embedder):
+    (docs / "leave.md").rename(docs / "team" / "time-off.md")
+    report = indexed.add(docs)
+    assert (names(report.added), names(report.removed), embedder.embedded) == (
+        ["time-off.md"],
+        ["leave.md"],
+        [],
+    )
+
+
+def test_text_that_moves_between_files_far_apart_is_not_embedded_again(index, tmp_path, embedder):
+    (folder := tmp_path / "logs").mkdir()
+    for shift in (0, 300):
+        for n in range(600):
+            (folder / f"{n:03}.txt").write_text(f"entry {(n + shift) % 600}")
+        index.add(folder)
+    assert len(embedder.embedded) == 600
+
+
+def test_metadata_is_kept_unless_given_and_then_replaced(indexed, docs, embedder):
+    (docs / "leave.md").write_text("Edited.")
+    indexed.add(docs)
+    assert indexed.store.count(F("team") == "infra") == 2
+    assert len(indexed.add(docs, metadata={"year": 2026}).updated) == 2
+    assert (indexed.store.count(F("team").exists()), indexed.store.count(F("year") == 2026)) == (0, 2)
+    indexed.add(docs, metadata={})
+    assert (indexed.store.count(F("year").exists()), embedder.embedded) == (0, ["Edited."])
+
+
+def test_a_documents_new_metadata_is_applied(index, embedder):
+    index.add(Document("a", "text", {"v": 1}))
+    assert index.add(Document("a", "text", {"v": 1})).unchanged == ["a"]
+    assert index.add(Document("a", "text", {"v": True})).updated == ["a"]
+    assert (index.search("text")[0].metadata["v"] is True, embedder.embedded) == (True, ["text"])
+
+
+def test_a_changed_reader_or_chunker_indexes_again(indexed, docs, embedder):
+    def add(**parts):
+        return names(Index(indexed.store, embedder=embedder, **parts).add(docs).updated)
+
+    assert add(chunker=TextChunker(), readers=[MarkdownReader()]) == []
+    assert add(readers=[MarkdownReader(encoding="latin-1")]) == ["leave.md"]
+    assert add(chunker=TextChunker(6)) == ["Deploy.TXT", "leave.md"]
+    assert max(map(embedder.count_tokens, texts(indexed))) == 6
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_source_with_a_missing_chunk_is_mended(indexed, docs, position):
+    whole = texts(indexed)
+    assert indexed.store.delete((F("type") == "md") & (F("_ragkit.position") == position)) == 1
+    assert (names(indexed.add(docs).updated), texts(indexed)) == (["leave.md"], whole)
+    assert indexed.store.count(F("team") == "infra") == 3
+
+
+def test_a_failed_update_keeps_the_old_version_and_is_retried(indexed, docs, embedder):
+    (docs / "leave.md").write_text("A poisoned rewrite.")
+    (docs / "new.txt").write_text("Innocent.")
+    embedder.poison = "poisoned"
+    report = indexed.add(docs)
+    assert (report.failed, names(report.added)) == (
+        {str(docs / "leave.md"): "RuntimeError: the model choked"},
+        ["new.txt"],
+    )
+    assert "sixteen" in indexed.search("parental")[0].text
+    embedder.poison = None
+    assert names(indexed.add(docs).updated) == ["leave.md"]
+
+
+def test_a_file_that_fails_to_read_stays_indexed(indexed, docs):
+    before = texts(indexed)
+    (docs / "leave.md").write_bytes(bytes(range(256)))
+    report = indexed.add(docs)
+    assert "is not text" in report.failed[str(docs / "leave.md")]
+    assert (report.removed, texts(indexed)) == ([], before)
+
+
+def test_only_the_added_folders_deleted_files_leave(indexed, docs):
+    (sibling := docs.with_name("docs2")).mkdir()
+    (sibling / "other.txt").write_text("other")
+    (docs / ".named.md").write_text("hidden, but asked for")
+    indexed.add([sibling, docs / ".named.md", Document(str(docs / "virtual.md"), "never a file")])
+    (sibling / "other.txt").unlink()
+    shutil.rmtree(docs / "team")
+    assert indexed.add(docs / "leave.md").removed == []
+    assert names(indexed.add(docs).removed) == ["Deploy.TXT"]
+    assert names(indexed.summary().sources) == [".named.md", "leave.md", "other.txt", "virtual.md"]
+
+
+def test_a_missing_or_empty_folder_removes_nothing(indexed, docs):
+    shutil.rmtree(docs)
+    with pytest.raises(ReadError, match="does not exist"):
+        indexed.add(docs)
+    docs.mkdir()
+    (docs / ".DS_Store").touch()
+    assert "empty" in indexed.add(docs).failed[str(docs)]
+    (docs.parent / "beside.txt").write_text("text")
+    assert indexed.add([docs.parent, docs]).removed == []
+    assert indexed.store.count() == 4
+
+
+def test_the_walk_leaves_out_what_nobody_means_to_index(tmp_path, docs, embedder):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".gitignore").write_text("*.secret.md\n/docs/drafts/\nprivate/\n!\n")
+    (docs / "team" / ".gitignore").write_bytes(b"\xef\xbb\xbf*.md\r\n!keep.secret.md\r\n")
+    files = [
+        ".hidden.md",
+        ".cache/a.md",
+        "a.secret.md",
+        "drafts/a.md",
+        "kb/a.md",
+        "team/a.md",
+        "team/keep.secret.md",
+    ]
+    for path in [*(docs / name for name in files), tmp_path / "private/asked.md"]:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("text")
+    (docs / "out.md").symlink_to(tmp_path / "private/asked.md")
+    (docs / "outside").symlink_to(tmp_path / "private")
+    (docs / "loop").symlink_to(docs)
+    (docs / "photo.png").write_bytes(b"png")
+    (docs / os.fsdecode(b"caf\xe9.txt")).write_text("text")
+    os.mkfifo(docs / "pipe.txt")
+    with Index(docs / "kb", embedder=embedder) as index:
+        report = index.add(docs)
+        assert names(report.added) == ["Deploy.TXT", "keep.secret.md", "leave.md"]
+        assert names(report.skipped) == ["loop", "out.md", "outside", "photo.png", "pipe.txt"]
+        assert list(report.failed.values()) == ["its name is not valid UTF-8"]
+        assert "unsupported" in index.add(docs / "photo.png").failed[str(docs / "photo.png")]
+        assert names(index.add(tmp_path / "private").added) == ["asked.md"]
