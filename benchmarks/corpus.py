@@ -17,15 +17,15 @@ import numpy as np
 
 from ragkit.embedders import MiniLM
 
-# topic: (files, share of the corpus)
-TOPICS = {
-    "gcide": ("dictd/gcide.dict.dz", 0.30),
-    "wordnet": ("dictd/wn.dict.dz", 0.25),
-    "linux": ("doc/linux-doc-6.1/html/_sources/**/*.txt", 0.23),
-    "python": ("doc/python3.11/html/_sources/**/*.txt", 0.11),
-    "perl": ("perl/5*/pod/*.pod", 0.085),
-    "foldoc": ("dictd/foldoc.dict.dz", 0.025),
-}
+# Files, and their share of the corpus.
+SOURCES = [
+    ("dictd/gcide.dict.dz", 0.30),
+    ("dictd/wn.dict.dz", 0.25),
+    ("doc/linux-doc-6.1/html/_sources/**/*.txt", 0.23),
+    ("doc/python3.11/html/_sources/**/*.txt", 0.11),
+    ("perl/5*/pod/*.pod", 0.085),
+    ("dictd/foldoc.dict.dz", 0.025),
+]
 
 
 def passages(pattern: str) -> list[str]:
@@ -43,12 +43,12 @@ def passages(pattern: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--size", type=int, default=181_000, help="the benchmark holds 1,000 out as queries")
+    parser.add_argument("--size", type=int, default=181_000)
     arguments = parser.parse_args()
     rng = random.Random(0)
     records = [
-        {"text": text, "topic": topic}
-        for topic, (pattern, share) in TOPICS.items()
+        {"text": text}
+        for pattern, share in SOURCES
         for text in rng.sample(passages(pattern), round(share * arguments.size))
     ]
     rng.shuffle(records)

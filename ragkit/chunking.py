@@ -11,7 +11,7 @@ from ragkit.embedders import Embedder, MiniLM
 from ragkit.errors import InputError
 
 _STRUCTURE = re.compile(
-    r"""^[ ]{0,3} (?P<fence>`{3,}+(?=[^`\n]*$)|~{3,}+(?=[ ]*\w)|~~~(?=\r?$)) .*
+    r"""^[ ]{0,12}+ (?:(?:[-*+]|\d+[.)])[ ]+)? (?P<fence>`{3,}+(?=[^`\n]*$)|~{3,}+(?=[ ]*\w)|~~~(?=\r?$)) .*
       | ^\#{1,6} [ \t]+ (?P<marked>\S.*)
       | ^(?P<over>([=\-~^*\#"+])\4{2,}+[ \t\r]*\n[ ]*)?
          (?P<underlined>(?![-*+>|]\s)\S.{0,200}+) \n (?P<rule>([=\-~^*\#"+])\7{2,}+) [ \t\r]*$""",
@@ -141,6 +141,7 @@ def _headings(text: str) -> Iterator[tuple[int, int, str]]:
     """Markdown's and reStructuredText's headings, outside fenced code and front matter."""
     front_matter = re.match(r"---\r?\n[\w-]+:.{0,20000}?\n---", text, re.DOTALL)
     position = front_matter.end() if front_matter else 0
+    never_closed = set()
     while found := _STRUCTURE.search(text, position):
         position = found.end()
         if found["marked"]:
@@ -148,10 +149,12 @@ def _headings(text: str) -> Iterator[tuple[int, int, str]]:
             bare = title.rstrip("#")
             yield found.start(), position, bare.rstrip() if bare.endswith(" ") else title
         elif fence := found["fence"]:
-            closing = re.compile(rf"^[ ]{{0,3}}{fence}{fence[0]}*[ \t\r]*$", re.MULTILINE).search(
-                text, position
-            )
-            position = closing.end() if closing else position
+            if fence not in never_closed:
+                closer = re.compile(rf"^[ ]*+{fence}{fence[0]}*+[ \t\r]*$", re.MULTILINE)
+                if closing := closer.search(text, position):
+                    position = closing.end()
+                else:
+                    never_closed.add(fence)
         elif _is_title(text, found):
             yield found.start(), position, found["underlined"].strip()
 

@@ -37,6 +37,8 @@ def by_extension(preferred: Readers | None = None) -> dict[str, Reader]:
     plugins = sorted(
         entry_points(group="ragkit.readers"), key=lambda p: not p.module.startswith("ragkit_readers.")
     )
+    if not isinstance(preferred, Sequence | Mapping | None):
+        raise InputError(f"readers must be a list or a dict of readers, not {preferred!r}")
     pairs = _pairs([plugin.load()() for plugin in plugins])
     pairs += preferred.items() if isinstance(preferred, Mapping) else _pairs(preferred or [])
     return {extension.lower().removeprefix("."): reader for extension, reader in pairs}

@@ -4,8 +4,10 @@ from numpy.typing import ArrayLike
 
 from ragkit.analysis import ANALYSER
 from ragkit.embedders import Embedder, describe, identity, restore
-from ragkit.errors import EmbedderError, InputError, StoreError
+from ragkit.errors import EmbedderError, InputError, RagkitError, StoreError
 from ragkit.store import Location, Settings, Store, open_store
+
+_EMBEDDER_PARTS = ("embed", "count_tokens", "dimension", "max_tokens")
 
 
 class Space:
@@ -14,8 +16,8 @@ class Space:
     def __init__(
         self, location: Location | Store, kind: str, embedder: Embedder | None, *, create: bool
     ) -> None:
-        if embedder is not None and not hasattr(embedder, "embed"):
-            raise InputError(f"an embedder needs embed, count_tokens, dimension and max_tokens: {embedder!r}")
+        if embedder is not None and not all(hasattr(embedder, part) for part in _EMBEDDER_PARTS):
+            raise InputError(f"an embedder needs {', '.join(_EMBEDDER_PARTS)}: {embedder!r}")
         self.store = open_store(location, create=create)
         self._owns_store = self.store is not location
         self._kind = kind
@@ -47,7 +49,15 @@ class Space:
             )
 
     def embed_query(self, query: str) -> ArrayLike:
-        return self.embedder.embed([query], kind="query")[0]  # type: ignore[no-any-return]
+        try:
+            vector: ArrayLike = self.embedder.embed([query], kind="query")[0]
+        except RagkitError:
+            raise
+        except Exception as error:
+            raise EmbedderError(
+                f"the embedder failed on the query: {type(error).__name__}: {error}"
+            ) from error
+        return vector
 
     def close(self) -> None:
         if self._owns_store:

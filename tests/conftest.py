@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -38,3 +41,13 @@ def docs(tmp_path):
     )
     (folder / "team" / "Deploy.TXT").write_text("Deployments happen on Tuesdays after the tests pass.")
     return folder
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", folder]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a tmpfs")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], capture_output=True)

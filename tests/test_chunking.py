@@ -70,6 +70,8 @@ def test_paragraphs_stay_whole_and_long_ones_break_at_sentences():
         ("=====\nTop\n=====\n\na\n\nSub\n---\nb\n\nDeep\n~~~~\nc", ["Top", "Sub", "Deep"]),
         ("# One\r\n\r\na\r\n\r\nTwo\r\n---\r\nb", ["One", "Two"]),
         ("# One\n```sh\n# a comment\n```\n\n~~~\n# another\n~~~\n# Two\nb", ["One", "Two"]),
+        ("# A\n1. ```sh\n    # x\n    ```\n# B\nb\n```\nc\n```", ["A", "B"]),
+        ("# A\n```never closed\n# B\nb", ["A", "B"]),
         ("---\ntitle: x\n---\n\ntext", [None]),
         ("a\n\n---\n\nb\nc\n---\n#hashtag", [None]),
     ],

@@ -40,7 +40,7 @@ def test_the_end_of_a_long_text_counts():
     volcano, tax, query = MiniLM().embed(
         [filler + "Lava poured from the volcano. " * 30, filler + "Income tax is due. " * 30, "eruption"]
     )
-    assert volcano @ query > tax @ query + 0.1
+    assert volcano @ query > 1.5 * (tax @ query) > 0
 
 
 def test_it_starts_with_no_network_call_no_telemetry_and_no_pytorch(tmp_path):

@@ -93,9 +93,31 @@ def test_the_users_keys_win_and_break_nothing(index, docs):
     assert index.remove(docs) == 1
 
 
-def test_a_documents_own_metadata_wins_over_the_calls(index):
-    index.add([Document("a", "one", {"lang": "de"}), Document("b", "two")], metadata={"lang": "en"})
-    assert {hit.source: hit.metadata["lang"] for hit in index.search("x")} == {"a": "de", "b": "en"}
+def test_the_calls_metadata_wins_over_a_documents_and_that_over_what_was_kept(index):
+    index.add(Document("a", "one", {"lang": "de"}), metadata={"lang": "en", "team": "x"})
+    assert index.store.count("lang == 'en'") == 1
+    index.add(Document("a", "one", {"lang": "fr"}))
+    assert index.store.count("lang == 'fr' and team == 'x'") == 1
+
+
+def test_a_generator_may_reuse_its_dict(index):
+    shared = {}
+    index.add(shared.update(n=n) or Document(f"s{n}", "text", shared) for n in range(3))
+    assert {hit.source: hit.metadata["n"] for hit in index.search("text")} == {"s0": 0, "s1": 1, "s2": 2}
+
+
+def test_parts_of_the_wrong_shape_are_refused_clearly(index, embedder):
+    embedder.poison = "boom"
+    for mistake in (
+        lambda: Index(":memory:", readers=object()),
+        lambda: Index(":memory:", readers=[object()]),
+        lambda: Index(":memory:", embedder=type("Half", (), {"embed": None})()),
+        lambda: index.search("x", paths=5),
+        lambda: index.search("boom"),
+        lambda: index.add(5),
+    ):
+        with pytest.raises(RagkitError):
+            mistake()
 
 
 @pytest.mark.parametrize("key", ["_ragkit", "_ragkit.namespace"])

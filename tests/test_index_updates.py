@@ -2,11 +2,16 @@
 
 import os
 import shutil
+import subprocess
+from functools import partial
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from helpers import WordEmbedder
-from ragkit import Document, F, Index, ReadError, TextChunker
+from ragkit import Chunk, Document, F, Index, ReadError, Report, TextChunker
+from ragkit.index.walk import walk
 from ragkit_readers.markdown import MarkdownReader
 
 
@@ -40,8 +45,102 @@ def test_only_changed_chunks_are_embedded_and_no_old_ones_stay(indexed, docs, em
     (docs / "leave.md").write_text("Short.")
     indexed.add(docs)
     assert indexed.summary().sources[str(docs / "leave.md")] == 1
+
+
+def test_a_file_that_is_empty_for_a_while_has_no_chunks_but_keeps_its_metadata(indexed, docs):
     (docs / "leave.md").write_text("")
-    assert (names(indexed.add(docs).updated), indexed.store.count()) == (["leave.md"], 1)
+    assert (names(indexed.add(docs).updated), str(indexed.add(docs))) == (["leave.md"], "2 unchanged")
+    assert (
+        names(hit.source for hit in indexed.search("leave"))
+        == names(indexed.summary().sources)
+        == ["Deploy.TXT"]
+    )
+    (docs / "leave.md").write_text("Back again.")
+    indexed.add(docs)
+    assert [hit.metadata["team"] for hit in indexed.search("back")] == ["infra", "infra"]
+
+
+def test_keeping_metadata_does_not_undo_a_change_made_meanwhile(indexed, docs):
+    class Slow(WordEmbedder):
+        def embed(self, texts, kind="passage"):
+            indexed.add(docs, metadata={"team": "hr"})
+            return super().embed(texts, kind)
+
+    (docs / "leave.md").write_text("Edited.")
+    Index(indexed.store, embedder=Slow()).add(docs)
+    assert indexed.store.count(F("team") == "hr") == indexed.store.count() == 2
+
+
+def test_a_file_that_became_ignored_stays_and_is_reported(indexed, docs):
+    (docs / ".gitignore").write_text("*.md")
+    assert "indexed version stays" in indexed.add(docs).skipped[str(docs / "leave.md")]
+    assert indexed.store.count() == 3
+
+
+def test_a_drive_that_was_mounted_inside_the_folder_is_not_taken_for_deleted(
+    index, tmp_path, docs, small_disk
+):
+    (small_disk / "remote.txt").write_text("text")
+    index.add(tmp_path)
+    subprocess.run(["umount", small_disk], check=True)
+    report = index.add(tmp_path)
+    assert (report.removed, names(report.failed)) == ([], ["remote.txt"])
+
+
+def test_a_chunker_that_differs_only_in_a_function_indexes_again(indexed, docs, embedder):
+    class Cutting:
+        def __init__(self, cut):
+            self.cut = cut
+
+        def split(self, document):
+            yield Chunk(text := self.cut(document.text), 0, len(text))
+
+    def first(count, text):
+        return text[:count]
+
+    for cut in (partial(first, 3), partial(first, 7), lambda text: text[:4], lambda text: text[:5]):
+        assert [
+            str(Index(indexed.store, chunker=Cutting(cut), embedder=embedder).add(docs)) for _ in "12"
+        ] == ["2 updated", "2 unchanged"]
+
+
+PATTERNS = [
+    "*",
+    "*/",
+    "a",
+    "a/",
+    "/a",
+    "a/**",
+    "a/**/",
+    "**/b",
+    "a/b",
+    "a/*/k.md",
+    "*.md",
+    "k.md ",
+    "[[:digit:]].md",
+    "[z-a]",
+    "?",
+    "#a",
+    "a/**/k.md",
+]
+
+
+@settings(max_examples=150)
+@given(
+    *[st.lists(st.tuples(st.sampled_from(["", "!"]), st.sampled_from(PATTERNS)).map("".join), max_size=4)] * 2
+)
+def test_the_walk_ignores_what_git_does(tmp_path, outer, inner):
+    (tmp_path / "a" / "b").mkdir(parents=True, exist_ok=True)
+    for name in ("k.md", "1.md", "a/k.md", "a/x.txt", "a/b/k.md", "a/b/a"):
+        (tmp_path / name).touch()
+    (tmp_path / ".gitignore").write_text("\n".join(outer))
+    (tmp_path / "a" / ".gitignore").write_text("\n".join(inner))
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-per-directory=.gitignore"], cwd=tmp_path, text=True
+    )
+    expected = {tmp_path / name for name in listed.split() if not name.endswith(".gitignore")}
+    assert set(walk(tmp_path, [], Report())) == expected
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen(indexed, docs):

@@ -64,6 +64,8 @@ def test_html_keeps_structure_and_loses_machinery():
         "```\n# code\n  indented\n```\n\nname | age\nAna | 31"
     )
     assert HtmlReader(drop="p").convert("<title>Tab</title><p>a</p>b") == "# Tab\n\nb"
+    assert HtmlReader().convert('<script src="a.js"/><p hidden="until-found">kept') == "kept"
+    assert HtmlReader().convert("<pre>a<br>b\n<div>c</div><div>d</div></pre>") == "```\na\nb\nc\nd\n```"
     assert HtmlReader().convert("<div>" * 3000 + "deep") == "deep"
 
 

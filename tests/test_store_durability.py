@@ -208,15 +208,6 @@ def test_a_cache_that_cannot_be_written_changes_no_answer(tmp_path):
         assert answers(store) == answers(reference)
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    mount = ["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", tmp_path]
-    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
-    yield tmp_path
-    subprocess.run(["umount", "--lazy", tmp_path], check=True)
-
-
 def test_a_full_disk_refuses_a_batch_whole_and_the_store_goes_on(small_disk):
     (small_disk / "ballast").write_bytes(bytes(3_000_000))
     with open_store(small_disk / "store") as store:

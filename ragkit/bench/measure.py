@@ -118,12 +118,12 @@ def _time(contender: Contender, queries: list[Query], k: int, threads: int) -> T
             if (
                 best
                 and best.recall >= TARGET_RECALL
-                and min(_seconds(search, queries[:10])) > 2 * np.median(best.seconds)
+                and min(seconds_each(search, queries[:10])) > 2 * np.median(best.seconds)
             ):
                 break  # it has lost already, and later settings are slower still
             trial = _Trial(effort, _recall(search, queries), [])  # which also warms the store up
             if trial.recall >= TARGET_RECALL or effort == settings[-1]:
-                trial.seconds.extend(_seconds(search, queries))
+                trial.seconds.extend(seconds_each(search, queries))
                 best = min(best or trial, trial, key=_rank)
                 break
     assert best
@@ -152,7 +152,7 @@ def _recall(search: Callable[[Query], list[int]], queries: list[Query]) -> float
     return found / expected if expected else 1.0
 
 
-def _seconds(search: Callable[[Query], object], queries: list[Query]) -> list[float]:
+def seconds_each(search: Callable[[Query], object], queries: list[Query]) -> list[float]:
     moments = [time.perf_counter()]
     for query in queries:
         search(query)

@@ -1,5 +1,6 @@
 """The `ragkit` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -17,6 +18,8 @@ app.add_typer(bench.app, name="bench")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Whatever a user can get wrong ends as one line on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # documents hold characters that some terminals lack
     try:
         status = app(
             (sys.argv[1:] if arguments is None else arguments) or ["--help"], "ragkit", standalone_mode=False

@@ -15,8 +15,9 @@ from ragkit.embedders import describe
 from ragkit.errors import InputError
 from ragkit.filters import Filter, every, parse
 from ragkit.index import Index, Mode, Report
+from ragkit.index.index import check_question
 from ragkit.index.layout import check_metadata
-from ragkit.index.sources import existing
+from ragkit.index.sources import existing, resolve
 from ragkit.metadata import scalar_problem
 
 StoreOption = Annotated[str, typer.Option(envvar="RAGKIT_STORE", help="The store: a folder or a URL.")]
@@ -61,7 +62,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search the store, or the given files and folders."""
-    tree = every(map(_filter, where or []))
+    query, tree = check_question(query), every(map(_filter, where or []))
     with _open(store, namespace, paths or []) as opened:
         report = _add(opened, paths, None) if paths else Report()
         hits = opened.search(query, k, tree, mode=mode, paths=paths or None)
@@ -101,7 +102,8 @@ def remove(
 ) -> None:
     """Remove sources from the store. The files themselves stay."""
     with _open(store, namespace, []) as opened:
-        removed = {source: opened.remove(source) for source in dict.fromkeys(sources)}
+        files_first = sorted(set(sources), key=lambda source: -len(resolve(source).parts))
+        removed = {source: opened.remove(source) for source in files_first}
     typer.echo(f"{sum(removed.values()):,} removed")
     if unknown := [source for source, count in removed.items() if not count]:
         raise InputError(f"not in the index: {', '.join(unknown)}")
@@ -120,16 +122,15 @@ def _add(opened: Index, paths: list[str], metadata: dict[str, Any] | None) -> Re
     return report
 
 
-def _filter(text: str) -> Filter | None:
+def _filter(text: str) -> Filter:
     """The text spelling, or the dict spelling as JSON."""
-    if not text.strip():  # most often an unset shell variable, which must not widen the search
-        raise InputError("--where is empty")
-    if not text.lstrip().startswith("{"):
-        return parse(text)
     try:
-        return parse(orjson.loads(text))
+        where = parse(orjson.loads(text) if text.lstrip().startswith("{") else text)
     except orjson.JSONDecodeError as error:
         raise InputError(f"--where starts with '{{' but is not JSON: {error}") from None
+    if where is None:  # most often an unset shell variable, which must not widen the search
+        raise InputError("--where is empty")
+    return where
 
 
 def _metadata(pairs: list[str]) -> dict[str, Any]:

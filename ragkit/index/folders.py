@@ -1,12 +1,13 @@
 """The paths given to `Index.add`: which files they hold now, and which they have lost."""
 
+import os
 import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ragkit.filters import MAX_VALUES, Filter
-from ragkit.index.layout import FOLDERS, SOURCE, source_of
+from ragkit.index.layout import FOLDERS, OWN, SOURCE, source_of
 from ragkit.index.report import Report
 from ragkit.index.sources import FileSource
 from ragkit.index.walk import visible_entries, walk
@@ -61,9 +62,21 @@ class Selection:
                 self.report.note(str(folder), "skipped", "the folder is empty")
         where = self.scope & FOLDERS.any_of(map(str, folders)) & ~FOLDERS.any_of(map(str, empty))
         # Only what the walk did not meet needs a look, but a filter's list has its limit.
-        seen = [*self.report.added, *self.report.updated, *self.report.unchanged][:MAX_VALUES]
-        indexed = {source_of(record) for record in self.store.scan(where & ~SOURCE.any_of(seen))}
-        deleted = sorted(name for name in indexed if _is_gone(Path(name)))
+        seen = [*self.report.added, *self.report.updated, *self.report.unchanged]
+        unseen = self.store.scan(where & ~SOURCE.any_of(seen[:MAX_VALUES]))
+        mounts = {source_of(record): record.metadata[OWN]["mount"] for record in unseen}
+        deleted = []
+        for name in sorted(mounts.keys() - {*seen, *self.report.failed, *self.report.skipped}):
+            if not _is_gone(Path(name)):
+                self.report.note(
+                    name, "skipped", "is hidden, ignored or out of reach; its indexed version stays"
+                )
+            elif _is_unmounted(mounts[name], folders):
+                self.report.note(
+                    name, "failed", f"{mounts[name]} is no longer mounted; its indexed version stays"
+                )
+            else:
+                deleted.append(name)
         for start in range(0, len(deleted), _SOURCES_PER_DELETE):
             names = deleted[start : start + _SOURCES_PER_DELETE]
             self.store.delete(self.scope & SOURCE.any_of(names))
@@ -75,6 +88,12 @@ class Selection:
             return not visible_entries(folder, self.store.paths)
         except OSError:  # the walk has reported it
             return False
+
+
+def _is_unmounted(mount: str | None, folders: list[Path]) -> bool:
+    """Whether a drive that was mounted somewhere inside the folders is not there now."""
+    inside = mount is not None and any(folder in Path(mount).parents for folder in folders)
+    return inside and not os.path.ismount(str(mount))
 
 
 def _is_gone(path: Path) -> bool:

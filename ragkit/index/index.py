@@ -53,6 +53,7 @@ class Index:
             raise InputError(f"a namespace must be a string of text that is not empty, not {namespace!r}")
         self.namespace = namespace
         self._scope = layout.in_namespace(namespace)
+        self._chunks = self._scope & layout.IS_CHUNK
         self._chunker = chunker or TextChunker()
         self._chunker_fingerprint = configuration(self._chunker)
         self._readers = None if readers is None else _fingerprinted(readers)
@@ -81,17 +82,16 @@ class Index:
         paths, documents = _sort_out(what)
         report = Report()
         selection = Selection([existing(path) for path in paths], self.store, self._scope, report)
-        in_memory = by_source(documents)
+        in_memory = by_source(documents, dict(metadata or {}))
         if paths and self._readers is None:
             self._readers = _fingerprinted(None)
         files = selection.files(self._readers or {})
         emit(IndexingStarted(len(files) + len(in_memory) if isinstance(in_memory, Sized) else None))
         self._space.claim()
         split = fitted(self._chunker, self.embedder)
+        chunking = f"{self._chunker_fingerprint} {self.embedder.max_tokens}"
         with closing(VectorSupply(self.store, self._scope, self.embedder)) as supply:
-            update = Update(
-                self.store, self.namespace, split, self._chunker_fingerprint, supply, given, report
-            )
+            update = Update(self.store, self.namespace, split, chunking, supply, given, report)
             update.run(chain(files, in_memory))
         # Last, so that a renamed file finds its vectors under its old name.
         selection.remove_deleted()
@@ -110,12 +110,14 @@ class Index:
         started = time.perf_counter()
         if mode not in get_args(Mode):
             raise InputError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
-        query, k = check_query(query), check_k(k)
-        if not query.strip():
-            raise InputError("the query is empty")
-        listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+        query, k = check_question(query), check_k(k)
+        listed = (
+            paths
+            if paths is None or (isinstance(paths, Iterable) and not isinstance(paths, str))
+            else [paths]
+        )
         within = None if listed is None else layout.under(map(resolve, listed))
-        tree = every([self._scope, parse(where), within])
+        tree = every([self._chunks, parse(where), within])
         if mode == "keyword":
             hits = self.store.search_text(query, k, tree)
         elif mode == "vector":
@@ -140,12 +142,12 @@ class Index:
 
     def summary(self) -> Summary:
         """The sources and the metadata fields. It reads every chunk."""
-        return Summary.of(self.store.scan(self._scope))
+        return Summary.of(self.store.scan(self._chunks))
 
     def diagnose(self, where: Where) -> list[str]:
         """What in a filter can match nothing, because of a field's name or type."""
         tree = parse(where)
-        return [] if tree is None else list(dict.fromkeys(mismatches(self.store, self._scope, tree)))
+        return [] if tree is None else list(dict.fromkeys(mismatches(self.store, self._chunks, tree)))
 
     def close(self) -> None:
         """Close the store, unless it was passed in open."""
@@ -156,6 +158,12 @@ class Index:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def check_question(query: str) -> str:
+    if not (query := check_query(query)).strip():
+        raise InputError("the query is empty")
+    return query
 
 
 def _fingerprinted(readers: Readers | None) -> dict[str, tuple[Reader, str]]:

@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from ragkit import metadata
+from ragkit.documents import Chunk
 from ragkit.errors import InputError
 from ragkit.filters import F, Filter
 from ragkit.records import Hit, Record
 
 OWN = "_ragkit"
+NO_METADATA = "{}"
 
 SOURCE = F(f"{OWN}.source")
 FOLDERS = F(f"{OWN}.folders")
-POSITION = F(f"{OWN}.position")
 TEXT_HASH = F(f"{OWN}.text_hash")
 _NAMESPACE = F(f"{OWN}.namespace")
+# A source that has lost all its text keeps one record, which is no chunk, for the metadata it was given.
+IS_CHUNK = ~F(f"{OWN}.blank").exists()
 
 
 @dataclass(slots=True)
@@ -40,6 +43,29 @@ class Passage(Hit):
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+def records_of(
+    source: str,
+    facts: metadata.Metadata,
+    state: dict[str, Any],
+    pieces: list[tuple[Chunk, metadata.Metadata]],
+) -> list[Record]:
+    """The records of one version of a source, from each chunk and its document's metadata."""
+    shared = state | {"source": source, "folders": facts.get("folders"), "modified": facts.get("modified")}
+
+    def record(position: int, text: str, fields: metadata.Metadata, **own: Any) -> Record:
+        own |= shared | {"chunks": len(pieces) or 1, "position": position, "text_hash": digest(text)}
+        return Record(digest(state["namespace"] or "", source, position), text, {**fields, OWN: own})
+
+    if not pieces and state["given"] != NO_METADATA:
+        return [record(0, "", {}, blank=True)]
+    records = []
+    for position, (chunk, theirs) in enumerate(pieces):
+        heading = {"heading": chunk.heading} if chunk.heading else {}
+        fields = {"source": source, **facts, **heading, **theirs}
+        records.append(record(position, chunk.text, fields, span=[chunk.start, chunk.end]))
+    return records
 
 
 def visible(record: Record | Hit) -> metadata.Metadata:

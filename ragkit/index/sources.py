@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import groupby
 from pathlib import Path, PurePath
+from types import FunctionType
 from typing import Any
 
 from ragkit.documents import Document
 from ragkit.errors import InputError, ReadError
 from ragkit.index.layout import check_metadata, digest
-from ragkit.metadata import Metadata, text_problem
+from ragkit.metadata import Metadata, decode, text_problem
 from ragkit.reader import Reader, check_size, file_type
 
 PathLike = str | os.PathLike[str]
@@ -34,6 +36,9 @@ class FileSource:
         folders = [str(folder) for folder in self.path.parents]
         return {"type": file_type(self.path), "modified": modified.isoformat(), "folders": folders}
 
+    def mount(self) -> str | None:
+        return next((str(folder) for folder in self.path.parents if os.path.ismount(folder)), None)
+
     def fingerprint(self) -> str:
         """From the bytes: a file can change and keep both its size and its time."""
         if (limit := getattr(self.reader, "max_bytes", None)) is not None:
@@ -42,9 +47,7 @@ class FileSource:
             return digest(hashlib.file_digest(file, "sha256").hexdigest(), self.reader_fingerprint)
 
     def documents(self, given: Metadata) -> Iterator[Document]:
-        for document in self.reader.read(self.path):
-            check_metadata(document.metadata)
-            yield replace(document, metadata={**document.metadata, **given})
+        return (_checked(replace(part, source=self.name), given) for part in self.reader.read(self.path))
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ class DocumentSource:
 
     def facts(self) -> Metadata:
         return {}
+
+    def mount(self) -> None:
+        return None
 
     def fingerprint(self) -> str:
         return digest(
@@ -87,26 +93,27 @@ def existing(path: PathLike) -> Path:
     return resolved
 
 
-def by_source(documents: Iterable[Document]) -> Iterable[DocumentSource]:
+def by_source(documents: Iterable[Document], given: Metadata) -> Iterable[DocumentSource]:
     """A list is checked whole before any is indexed. An iterator is read as it is needed."""
+    checked = (_checked(document, given) for document in documents)
     if not isinstance(documents, Sequence):
-        return _adjacent(documents)
+        return _adjacent(checked)
     parts: dict[str, list[Document]] = {}
-    for document in documents:
-        parts.setdefault(_checked_source(document), []).append(document)
+    for document in checked:
+        parts.setdefault(document.source, []).append(document)
     return [DocumentSource(name, listed) for name, listed in parts.items()]
 
 
 def _adjacent(documents: Iterable[Document]) -> Iterator[DocumentSource]:
     seen = set()
-    for name, parts in groupby(documents, _checked_source):
+    for name, parts in groupby(documents, lambda document: document.source):
         if name in seen:
             raise InputError(f"the documents of source {name!r} are not together: sort them, or pass a list")
         seen.add(name)
         yield DocumentSource(name, list(parts))
 
 
-def _checked_source(document: Document) -> str:
+def _checked(document: Document, given: Metadata) -> Document:
     if not isinstance(document, Document):
         raise InputError(f"expected a Document, not {type(document).__name__}; pass paths in a list")
     name = document.source
@@ -115,18 +122,23 @@ def _checked_source(document: Document) -> str:
     if not isinstance(document.text, str):
         raise InputError(f"document {name!r}: its text is {type(document.text).__name__}, not a string")
     try:
-        check_metadata(document.metadata)
+        # A copy, since whoever yields documents may go on to change the same dict.
+        return replace(document, metadata=decode(check_metadata(document.metadata)) | given)
     except InputError as error:
         raise InputError(f"document {name!r}: {error}") from None
-    return name
 
 
-def configuration(part: Any, depth: int = 4) -> str:
+def configuration(part: Any, depth: int = 5) -> str:
     """A reader's or chunker's class, `version` and attributes, the same in every process."""
     if part is None or isinstance(part, (str, bytes, int, float, PurePath, re.Pattern)):
         return repr(part)
     if depth == 0 or hasattr(part, "embed"):  # the store records the embedder
         return ""
+    if isinstance(part, partial):
+        return configuration([part.func, part.args, part.keywords], depth + 1)
+    if isinstance(part, FunctionType):  # two lambdas differ only in their code and what they close over
+        code, cells = part.__code__, [cell.cell_contents for cell in part.__closure__ or ()]
+        return configuration([code.co_code, *code.co_consts, *code.co_names, *cells], depth)
     if hasattr(part, "__qualname__"):
         return str(part.__qualname__)
     if isinstance(part, (list, tuple)):

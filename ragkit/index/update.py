@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
 
 from ragkit import metadata
 from ragkit.documents import Chunk, Document
 from ragkit.errors import EmbedderError, RagkitError, StoreError
 from ragkit.events import Outcome
-from ragkit.index.layout import OWN, SOURCE, digest, in_namespace
+from ragkit.index.layout import NO_METADATA, OWN, SOURCE, digest, in_namespace, records_of
 from ragkit.index.report import Report
 from ragkit.index.sources import Source
 from ragkit.index.vectors import STEP, VectorSupply
@@ -33,7 +32,8 @@ class _Stored:
 
 @dataclass
 class _Change:
-    name: str
+    source: Source
+    given: str
     records: list[Record]
     outcome: Outcome
 
@@ -79,66 +79,61 @@ class Update:
                 stored.states.add((own["version"], own["modified"], own["chunks"]))
             yield from ((source, found.get(source.name)) for source in group)
 
+    def _given(self, stored: _Stored | None) -> str:
+        return self.given or (stored.given if stored else NO_METADATA)
+
     def _compare(self, source: Source, stored: _Stored | None) -> _Change | None:
-        given = self.given or (stored.given if stored else "{}")
-        facts = source.facts()
+        given, facts = self._given(stored), source.facts()
         version = digest(source.fingerprint(), self.chunker_fingerprint, given)
         same = stored is not None and stored.is_whole(version)
         if stored and same and (version, facts.get("modified"), stored.chunks) in stored.states:
             self.report.note(source.name, "unchanged")
             return None
-        records = self._records(source, facts, version, given)
-        if not records and not stored:
-            self.report.note(source.name, "skipped", "has no text")
-            return None
-        # A file that was only touched is written again for its `modified`, but is not news.
-        return _Change(source.name, records, "unchanged" if same else "updated" if stored else "added")
-
-    def _records(self, source: Source, facts: metadata.Metadata, version: str, given: str) -> list[Record]:
         pieces = [
             (chunk, document.metadata)
             for document in source.documents(metadata.decode(given))
             for chunk in self.split(replace(document, text=metadata.storable(document.text)))
             if chunk.text.strip()
         ]
-        shared: dict[str, Any] = {
-            "namespace": self.namespace,
-            "source": source.name,
-            "folders": facts.get("folders"),
-            "modified": facts.get("modified"),
-            "version": version,
-            "given": given,
-            "chunks": len(pieces),
-        }
-        records = []
-        for position, (chunk, theirs) in enumerate(pieces):
-            heading = {"heading": chunk.heading} if chunk.heading else {}
-            own = shared | {
-                "position": position,
-                "span": [chunk.start, chunk.end],
-                "text_hash": digest(chunk.text),
-            }
-            fields = {"source": source.name, **facts, **heading, **theirs, OWN: own}
-            records.append(Record(digest(self.namespace or "", source.name, position), chunk.text, fields))
-        return records
+        if not pieces and not stored:
+            self.report.note(source.name, "skipped", "has no text")
+            return None
+        state = {"namespace": self.namespace, "mount": source.mount(), "version": version, "given": given}
+        records = records_of(source.name, facts, state, pieces)
+        # A file that was only touched is written again for its `modified`, but is not news.
+        return _Change(source, given, records, "unchanged" if same else "updated" if stored else "added")
 
     def _write(self, changes: list[_Change]) -> None:
+        self.supply.save(SOURCE.any_of(change.source.name for change in changes if change.outcome != "added"))
         records = [record for change in changes for record in change.records]
-        self.supply.save(SOURCE.any_of(change.name for change in changes if change.outcome != "added"))
-        where = in_namespace(self.namespace) & SOURCE.any_of(change.name for change in changes)
         try:
-            self.store.replace(where, records, self.supply.vectors(records))
+            vectors = self.supply.vectors(records)
+            if overtaken := self._overtaken(changes):
+                self.supply.keep(records, vectors)
+            else:
+                names = [change.source.name for change in changes]
+                self.store.replace(in_namespace(self.namespace) & SOURCE.any_of(names), records, vectors)
         except (EmbedderError, StoreError):
             raise
         except Exception as error:
             if len(changes) == 1:
-                self._fail(changes[0].name, error)
+                self._fail(changes[0].source.name, error)
                 return
             for change in changes:  # find whose fault it is, and let the rest through
                 self._write([change])
             return
+        if overtaken:
+            self.run(change.source for change in changes)
+            return
         for change in changes:
-            self.report.note(change.name, change.outcome)
+            self.report.note(change.source.name, change.outcome)
+
+    def _overtaken(self, changes: list[_Change]) -> bool:
+        """Whether metadata that was to be kept has been changed by someone else while these were embedded."""
+        now = self._with_stored(change.source for change in changes)
+        return self.given is None and any(
+            change.given != self._given(stored) for change, (_, stored) in zip(changes, now, strict=True)
+        )
 
     def _fail(self, name: str, error: Exception) -> None:
         """Plug-ins may raise anything. Only a model that cannot be loaded stops the run."""

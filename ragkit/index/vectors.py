@@ -28,19 +28,32 @@ class VectorSupply:
     def save(self, where: Filter) -> None:
         """Keep these records' vectors: their text may turn up in another file after they are replaced."""
         stored = self.store.scan(self.scope & where, vectors=True)
-        rows = ((_text_hash(record), np.asarray(record.vector, np.float32).tobytes()) for record in stored)
-        self.saved.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+        self._insert((_text_hash(record), record.vector) for record in stored)
+
+    def keep(self, records: Sequence[Record], vectors: Vectors) -> None:
+        self._insert(zip(map(_text_hash, records), vectors, strict=True))
 
     def vectors(self, records: Sequence[Record]) -> Vectors:
-        wanted = list({_text_hash(record): record for record in records}.items())
+        wanted = list({_text_hash(record): record for record in records if record.text}.items())
         found: dict[str, Vectors] = {}
-        for start in range(0, len(wanted), STEP):
-            step = dict(wanted[start : start + STEP])
-            self.save(TEXT_HASH.any_of(step.keys() - self._saved(step).keys()))
-            found |= self._saved(step)
-            if missing := [record for hash, record in step.items() if hash not in found]:
-                found |= zip(map(_text_hash, missing), self._embed(missing), strict=True)
-        return np.array([found[_text_hash(record)] for record in records], np.float32)
+        try:
+            for start in range(0, len(wanted), STEP):
+                step = dict(wanted[start : start + STEP])
+                self.save(TEXT_HASH.any_of(step.keys() - self._saved(step).keys()))
+                found |= self._saved(step)
+                if missing := [record for hash, record in step.items() if hash not in found]:
+                    found |= zip(map(_text_hash, missing), self._embed(missing), strict=True)
+        except Exception:
+            self._insert(found.items())  # for the retry
+            raise
+        blank = np.ones(self.embedder.dimension)
+        return np.array(
+            [found[_text_hash(record)] if record.text else blank for record in records], np.float32
+        )
+
+    def _insert(self, pairs: Iterable[tuple[str, Vectors | None]]) -> None:
+        rows = ((hash, np.asarray(vector, np.float32).tobytes()) for hash, vector in pairs)
+        self.saved.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
 
     def _saved(self, hashes: Iterable[str]) -> dict[str, Vectors]:
         query = "SELECT hash, vector FROM vectors WHERE hash = ?"

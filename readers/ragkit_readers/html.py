@@ -9,16 +9,23 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from ragkit_readers.text import TextReader
 
 _BLOCKS = (
-    "address article aside blockquote caption details div dl fieldset figcaption figure footer form header "
-    "hr main ol p section summary table ul"
+    "address article aside blockquote caption center details dialog div dl fieldset figcaption figure "
+    "footer form header hr legend main ol p section summary table ul"
 )
 # What goes before and after an element's content.
 _MARKS = {
     **dict.fromkeys(_BLOCKS.split(), ("\n\n", "\n\n")),
     **dict.fromkeys(("br", "dd", "dt", "tr", "option"), ("\n", "")),
     **dict.fromkeys(("td", "th"), ("", " | ")),
+    **dict.fromkeys(("button", "label"), (" ", " ")),
     "li": ("\n- ", ""),
 }
+_MACHINERY = (
+    "script, style, noscript, template, svg, nav, [role=navigation], a.headerlink,"
+    " [hidden]:not([hidden=until-found])"
+)
+# XHTML closes these in one tag. An HTML parser would take the rest of the page for their content.
+_SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe|noscript)\b[^<>]*/>", re.IGNORECASE)
 _HEADINGS = {f"h{level}": "#" * level for level in range(1, 7)}
 
 
@@ -27,10 +34,10 @@ class HtmlReader(TextReader):
     """Reads a page's visible text. `drop` is the CSS selector of what to leave out."""
 
     extensions: tuple[str, ...] = ("html", "htm", "xhtml")
-    drop: str = "script, style, noscript, template, svg, nav, [role=navigation], [hidden], a.headerlink"
+    drop: str = _MACHINERY
 
     def convert(self, text: str) -> str:
-        page = LexborHTMLParser(text)
+        page = LexborHTMLParser(_SELF_CLOSED.sub("", text))
         # Innermost first, so that no node is touched after its parent is freed.
         for node in reversed(page.css(f":is({self.drop})") if self.drop else []):
             node.decompose()
@@ -58,7 +65,7 @@ def _parts(body: LexborNode) -> Iterator[tuple[str, bool]]:
         elif node.is_text_node:
             yield re.sub(r"\s+", " ", node.text_content or ""), False
         elif node.tag == "pre":
-            yield f"```\n{node.text().strip(chr(10))}\n```", True
+            yield f"```\n{_text(node).strip(chr(10))}\n```", True
         elif node.tag in _HEADINGS:
             yield f"\n\n{_HEADINGS[node.tag]} {title}\n\n" if (title := _one_line(node)) else "", False
         elif node.is_element_node:
@@ -66,10 +73,16 @@ def _parts(body: LexborNode) -> Iterator[tuple[str, bool]]:
             pending += [after, *reversed(list(node.iter(include_text=True))), before]
 
 
+def _text(node: LexborNode) -> str:
+    """As it stands, but with the line breaks that elements make."""
+    for line in node.css("br, div, p"):
+        if not line.text().endswith("\n"):
+            line.insert_after("\n")
+    return node.text()
+
+
 def _one_line(node: LexborNode) -> str:
-    for line_break in node.css("br"):
-        line_break.replace_with(" ")
-    return " ".join(node.text().split())
+    return " ".join(_text(node).split())
 
 
 def _tidy(prose: str) -> str:

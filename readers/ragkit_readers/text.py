@@ -8,6 +8,8 @@ from pathlib import Path
 from ragkit import Document, ReadError
 from ragkit.reader import check_size
 
+_LOOK_LIKE_ASCII = ("hz", "utf-7")
+
 
 @dataclass(frozen=True)
 class TextReader:
@@ -24,7 +26,12 @@ class TextReader:
         check_size(path, self.max_bytes)
         data = path.read_bytes()
         # Not charset-normalizer, which takes about one valid UTF-8 file in a hundred for something else.
-        encoding = self.encoding or detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
+        encoding = (
+            self.encoding
+            or detect(
+                data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_LOOK_LIKE_ASCII
+            )["encoding"]
+        )
         try:
             text = data.decode(encoding or "utf-8")
         except (UnicodeError, LookupError) as error:

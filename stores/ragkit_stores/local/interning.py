@@ -52,6 +52,5 @@ class Expander(dict[Item, int], Generic[Item]):
 
 def ranges(starts: Rows, sizes: Rows) -> Rows:
     """Each range from a start, of its size, one after another."""
-    return np.add(
-        np.repeat(starts - (np.cumsum(sizes) - sizes), sizes), np.arange(sizes.sum()), dtype=np.int64
-    )
+    offsets: Rows = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    return offsets + np.arange(len(offsets))

@@ -36,8 +36,8 @@ def exact_scores(fixed: FixedPoint, rows: Rows, query: Vectors) -> Vectors:
     if len(rows) > _EXACT_BLOCK:
         parts = np.array_split(rows, len(rows) // _EXACT_BLOCK + 1)
         return np.concatenate([exact_scores(fixed, part, query) for part in parts])
-    scores: Vectors = fixed.take(rows, axis=0).astype(np.float32).dot(query)
-    return scores / FIXED_POINT
+    scores: Vectors = fixed.take(rows, axis=0).astype(np.float32).dot(query) / FIXED_POINT
+    return scores
 
 
 def as_floats(fixed: FixedPoint) -> Vectors:

@@ -1,0 +1,123 @@
+"""The local store beside other embedded stores, on one workload in one run.
+
+pip install -r benchmarks/requirements.txt
+python benchmarks/stores.py --data corpus/          # see corpus.py
+python benchmarks/stores.py --size 1000100 --queries 100 --peers qdrant-int8 zvec-int8
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import numpy as np
+from rich.console import Console
+
+from peers import Chroma, LanceDB, QdrantEdge, Zvec
+from ragkit import Record, open_store
+from ragkit.bench import Corpus, Result, StoreContender, Workload, display, measure
+from ragkit.bench.measure import TARGET_RECALL, in_fresh_process, seconds_each
+from ragkit.fusion import hybrid_search
+
+PEERS = {
+    "qdrant-int8": partial(QdrantEdge, int8=True),
+    "qdrant": QdrantEdge,
+    "zvec-int8": partial(Zvec, int8=True),
+    "zvec": Zvec,
+    "lancedb": LanceDB,
+    "chroma": Chroma,
+}
+CHROMA_QUERIES = 20  # a filtered search takes it up to half a second
+HYBRID_SHAPES = ("no filter", "range 10%", "tenant", "large topic")
+
+
+def print_ratios(ours: Result, peers: list[Result]) -> None:
+    print(f"\nAgainst the best of {', '.join(peer.store for peer in peers)}:")
+    ratios = []
+    for shape, timing in ours.shapes.items():
+        accurate = [peer for peer in peers if peer.shapes[shape].recall >= TARGET_RECALL] or peers
+        best = min(accurate, key=lambda peer: peer.shapes[shape].p50_ms)
+        ratios.append(best.shapes[shape].p50_ms / timing.p50_ms)
+        print(f"  {shape:16} {ratios[-1]:5.2f}x  {best.store}")
+    print(f"  {'geometric mean':16} {geometric_mean(ratios):5.2f}x")
+    print(f"  {'build':16} {min(peer.build_seconds for peer in peers) / ours.build_seconds:5.2f}x")
+
+
+def print_hybrid(location: str, lance: LanceDB, its_result: Result, workload: Workload) -> None:
+    lance.open()
+    with open_store(location) as store:
+        for shape in HYBRID_SHAPES:
+            searches = (
+                lambda query: hybrid_search(
+                    store, query.text, query.vector, workload.k, query.conditions.filter()
+                ),
+                partial(lance.hybrid, k=workload.k, effort=its_result.shapes[shape].effort),
+            )
+            queries = workload.shapes[shape][:100]
+            ours, theirs = (
+                median(seconds_each(search, queries * 2)[len(queries) :]) * 1000 for search in searches
+            )
+            print(f"Hybrid, {shape}: {ours:.2f} ms, lancedb {theirs:.2f} ms, {theirs / ours:.1f}x")
+
+
+def print_open_and_write(name: str, location: str, workload: Workload) -> None:
+    queries = workload.shapes["no filter"]
+    started = time.perf_counter()
+    with open_store(location) as store:
+        store.search(queries[0].vector)
+        first = time.perf_counter() - started
+        ids = iter(range(len(queries)))
+
+        def write_and_search(query):
+            store.upsert([Record(str(next(ids)), query.text, {"price": 1})], query.vector[np.newaxis])
+            store.search(query.vector)
+
+        write = median(seconds_each(write_and_search, queries))
+    print(f"{name}: open and search {first * 1000:.0f} ms; replace one and search {write * 1000:.2f} ms")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="as for `ragkit bench stores`; without it the vectors are synthetic")
+    parser.add_argument("--size", type=int, default=100_000)
+    parser.add_argument("--queries", type=int, default=300)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--plot", type=Path)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(temporary)
+        corpus = Corpus.load(arguments.data) if arguments.data else Corpus.generated(arguments.size)
+        workload = Workload.prepare(corpus, root, queries=arguments.queries)
+        del corpus
+        for name in ("ragkit", "small", *arguments.peers):
+            (root / name).mkdir()
+        location = str(root / "ragkit")
+        results = [measure(StoreContender("ragkit", location), workload)]
+        for name in arguments.peers:
+            peer = PEERS[name](name, root / name)
+            limit = CHROMA_QUERIES if name == "chroma" else None
+            shapes = {shape: queries[:limit] for shape, queries in workload.shapes.items()}
+            results.append(measure(peer, replace(workload, shapes=shapes)))
+            print(f"{name} is done", flush=True)
+            if isinstance(peer, LanceDB):
+                in_fresh_process(print_hybrid, location, LanceDB(name, root / name), results[-1], workload)
+            shutil.rmtree(root / name)
+
+        title = f"{workload.size:,} vectors ({workload.description}), top {workload.k}"
+        Console(width=120).print(title, *display.tables(results))
+        if arguments.plot:
+            display.plot(results, title, arguments.plot)
+        if results[1:]:
+            print_ratios(results[0], results[1:])
+        with open_store(root / "small") as small:
+            small.upsert(*next(workload.batches()))
+        in_fresh_process(print_open_and_write, "One batch of records", str(root / "small"), workload)
+        in_fresh_process(print_open_and_write, "All records", location, workload)
+
+
+if __name__ == "__main__":
+    main()
