@@ -1,5 +1,6 @@
 """Other embedded vector stores, as contenders. Each has an index on every field that is filtered."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from ragkit import Record
 from ragkit.bench import Contender, Query
 from ragkit.bench.workload import Conditions
 from ragkit.records import Vectors
+
+os.environ.setdefault("LANCEDB_LOG", "error")  # or it prints a notice on every query
 
 Batches = Iterable[tuple[list[Record], Vectors]]
 LABELS = ("topic", "subtopic", "tenant")
@@ -191,7 +194,7 @@ class Chroma(Peer):
 
         self.client = chromadb.PersistentClient(self.path, chromadb.Settings(anonymized_telemetry=False))
         self.collection = self.client.get_or_create_collection(
-            "bench", {"hnsw": {"space": "ip"}}, embedding_function=None
+            "bench", configuration={"hnsw": {"space": "ip"}}, embedding_function=None
         )
 
     def search(self, query: Query, k: int, effort: None) -> list[int]:

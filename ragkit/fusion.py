@@ -10,11 +10,11 @@ from ragkit.records import Hit
 from ragkit.store import Store, check_k
 
 VECTOR_WEIGHT = 0.6
-MIN_CANDIDATES = 50
+MIN_CANDIDATES = 100
 
 
 def hybrid_search(store: Store, query: str, vector: ArrayLike, k: int = 10, where: Where = None) -> list[Hit]:
-    """The best `k` by a weighted sum of both scores, each scaled to the candidates of its own search."""
+    """The best `k` by a weighted sum of both scores, each divided by the top score of its search."""
     tree, depth = parse(where), max(check_k(k), MIN_CANDIDATES)
     if k == 0:
         return []
@@ -29,8 +29,8 @@ def hybrid_search(store: Store, query: str, vector: ArrayLike, k: int = 10, wher
             continue
         # A record that one search missed scores at most that search's last hit, so that is the zero.
         floor = hits[-1].score if len(hits) == depth else min(0.0, hits[-1].score)
-        span = hits[0].score - floor
+        scale = hits[0].score - min(0.0, floor)
         for hit in hits:
-            fused[hit.id] += weight * ((hit.score - floor) / span if span else 1.0)
+            fused[hit.id] += weight * (hit.score - floor) / (scale or 1.0)
             found[hit.id] = hit
     return [replace(found[id], score=fused[id]) for id in sorted(fused, key=lambda id: -fused[id])[:k]]

@@ -55,6 +55,8 @@ class Batch:
 
     @classmethod
     def of(cls, records: Iterable[Record], vectors: ArrayLike) -> "Batch":
+        if not isinstance(records, Iterable):
+            raise InputError(f"expected a list of Records, not {type(records).__name__}")
         listed = list(records)
         encoded = [_encode(record) for record in listed]
         matrix = checked_vectors(vectors, listed)
@@ -149,7 +151,7 @@ class Store(ABC):
         self, where: Where = None, *, vectors: bool = False, after: str | None = None
     ) -> Iterator[Record]:
         """The matching records, lazily and in a stable order. To resume, pass the last id seen as `after`."""
-        return self._scan(parse(where), vectors, after)
+        return self._scan(parse(where), vectors, None if after is None else _check_id(after))
 
     def count(self, where: Where = None) -> int:
         return self._count(parse(where))
@@ -253,7 +255,7 @@ def _encode(record: Record) -> bytes:
 def _floats(values: ArrayLike) -> Vectors:
     try:
         return np.ascontiguousarray(values, np.float32)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"vectors must be numbers, in rows of one dimension: {error}") from None
 
 

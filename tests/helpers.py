@@ -70,6 +70,7 @@ dates = st.sampled_from(
         datetime(2024, 1, 15),
         datetime(2024, 1, 15, tzinfo=UTC),
         datetime(2024, 1, 15, 2, tzinfo=timezone(timedelta(hours=2))),
+        datetime(1900, 1, 1, tzinfo=timezone(timedelta(minutes=19, seconds=32))),
         datetime(9999, 12, 31, 23, 59, 59, 999999),
         datetime(9999, 12, 31, 23, 59, 59, 999998),
         "2024-01-15",

@@ -187,7 +187,11 @@ def test_filters_are_immutable_values():
 
 def as_text(where):
     def literal(value):
-        return value.isoformat() if isinstance(value, date) else json.dumps(value)
+        return (
+            (value.astimezone(UTC) if getattr(value, "tzinfo", None) else value).isoformat()
+            if isinstance(value, date)
+            else json.dumps(value)
+        )
 
     match where:
         case And(children) | Or(children):

@@ -276,3 +276,14 @@ def test_after_optimize_deleted_text_is_in_no_file(tmp_path):
         assert [
             path for path in tmp_path.rglob("*") if path.is_file() and b"secret" in path.read_bytes()
         ] == []
+
+
+def test_a_large_store_can_be_closed_at_exit(tmp_path):
+    program = """if True:
+        import atexit, sys, numpy, ragkit
+        store = ragkit.open_store(sys.argv[1])
+        atexit.register(store.close)
+        store.upsert([ragkit.Record(str(n)) for n in range(10_001)], numpy.random.rand(10_001, 8))
+    """
+    assert subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True).stderr == b""
+    assert len(list((tmp_path / "ragkit-cache").iterdir())) == 1

@@ -81,3 +81,45 @@ def test_matches_far_from_the_query_are_all_found_with_true_scores_and_deleted_o
             )
             assert len(store.search(vectors[0], 10, where)) == 10
         assert all(int(hit.id) >= 1000 for query in vectors[:20] for hit in store.search(query))
+
+
+def near_copies():
+    items = random_vectors(1000, 384, seed=3)
+    return np.repeat(items, 20, axis=0) + 0.05 * random_vectors(20_000, 384), random_vectors(60, 384, seed=4)
+
+
+def one_tight_topic():
+    vectors = Corpus.generated(20_060).vectors
+    vectors[-360:] = vectors[0] + 0.2 * random_vectors(360, 384)
+    return vectors[:-60], vectors[-60:]
+
+
+@pytest.mark.parametrize("data", [near_copies, one_tight_topic])
+def test_recall_for_queries_that_calibration_did_not_meet(data):
+    vectors, queries = data()
+    cosines = queries @ (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).T
+    with open_store(":memory:") as store:
+        store.upsert([Record(str(n), "", {"n": n}) for n in range(len(vectors))], vectors)
+        for first in (0, 18_000):
+            best = np.argsort(-cosines[:, first:])[:, :10] + first
+            found = [
+                {int(hit.id) for hit in store.search(query, 10, F("n") >= first if first else None)}
+                for query in queries
+            ]
+            assert (
+                np.mean([len(hits.intersection(rows)) for hits, rows in zip(found, best, strict=True)]) >= 9.5
+            )
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 32])
+def test_one_hot_vectors_are_found_even_when_every_match_scores_zero(distinct):
+    with open_store(":memory:") as store:
+        store.upsert(
+            [Record(str(n), "", {"odd": n % 2}) for n in range(12_000)],
+            np.eye(32)[np.arange(12_000) % distinct],
+        )
+        assert [hit.score for hit in store.search(np.eye(32)[0])] == pytest.approx([1] * 10)
+        for where in (F("odd") == 0, F("odd") != 1):
+            assert [(hit.metadata, hit.score) for hit in store.search(np.eye(32)[1], 10, where)] == [
+                ({"odd": 0}, 0)
+            ] * 10

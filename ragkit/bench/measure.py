@@ -19,6 +19,7 @@ from ragkit.bench.workload import Query, Workload
 from ragkit.records import Record, Vectors
 
 TARGET_RECALL = 0.95
+_MIN_SECONDS = 0.25  # quick queries are repeated, so that one busy moment does not decide
 T = TypeVar("T")
 
 
@@ -123,7 +124,8 @@ def _time(contender: Contender, queries: list[Query], k: int, threads: int) -> T
                 break  # it has lost already, and later settings are slower still
             trial = _Trial(effort, _recall(search, queries), [])  # which also warms the store up
             if trial.recall >= TARGET_RECALL or effort == settings[-1]:
-                trial.seconds.extend(seconds_each(search, queries))
+                while sum(trial.seconds) < _MIN_SECONDS:
+                    trial.seconds.extend(seconds_each(search, queries))
                 best = min(best or trial, trial, key=_rank)
                 break
     assert best

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from ragkit.embedders.base import Kind
 from ragkit.errors import EmbedderError, InputError
+from ragkit.threads import in_parallel
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that vectors stay comparable with stored ones and a cached file needs no network call.
@@ -56,12 +56,7 @@ class MiniLM:
         vectors = np.zeros((len(texts), self.dimension), np.float32)
         if not batches:
             return vectors
-        session = self._session
-        if len(batches) == 1:
-            sums = [_token_sums(session, batches[0])]
-        else:
-            with ThreadPoolExecutor(self.threads) as pool:
-                sums = list(pool.map(lambda batch: _token_sums(session, batch), batches))
+        sums = in_parallel([partial(_token_sums, self._session, batch) for batch in batches], self.threads)
         np.add.at(vectors, [row for row, _ in windows], np.concatenate(sums))
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors

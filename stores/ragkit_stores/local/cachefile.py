@@ -2,7 +2,7 @@
 
 import mmap
 import os
-import tempfile
+import secrets
 import time
 import weakref
 import zlib
@@ -17,14 +17,15 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 
 _ALIGNMENT = 64
+_ALWAYS_CHECKED = 32 << 20
 _TRAILER = np.dtype([("index_start", "<u8"), ("stamp", "<u8"), ("checksum", "<u8")])
 
 
 def write(path: Path, arrays: Arrays) -> None:
     """The file appears whole or not at all: the arrays, their index as JSON, and a trailer."""
-    descriptor, unfinished = tempfile.mkstemp(".tmp", dir=path.parent)
+    unfinished = path.with_name(f"{secrets.token_hex(8)}.tmp")
     try:
-        with open(descriptor, "wb") as file:  # noqa: PTH123
+        with unfinished.open("xb") as file:
             index, checksum = {}, 0
             for name, array in arrays.items():
                 index[name] = (array.dtype.str, array.shape, file.tell())
@@ -37,18 +38,18 @@ def write(path: Path, arrays: Arrays) -> None:
             trailer = np.array((file.tell(), stamp, zlib.crc32(listing, checksum)), _TRAILER)
             file.write(listing + trailer.tobytes())
             file.flush()
-            os.fsync(descriptor)
+            os.fsync(file)
         os.utime(unfinished, (stamp, stamp))
-        Path(unfinished).replace(path)
+        unfinished.replace(path)
     finally:
-        Path(unfinished).unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
 class CacheFile:
     """Raises OSError or ValueError if the file is missing or damaged.
 
     Its modification time is set to a stamp that it also holds. Any later write moves the time, and only then
-    is the checksum worth reading the whole file for.
+    is the checksum worth reading a large file for.
     """
 
     def __init__(self, path: Path) -> None:
@@ -58,9 +59,10 @@ class CacheFile:
         data = memoryview(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ))
         body = data[: -_TRAILER.itemsize]
         index_start, stamp, checksum = np.frombuffer(data[-_TRAILER.itemsize :], _TRAILER).item()
-        if os.fstat(self._descriptor).st_mtime != stamp:
-            if zlib.crc32(body) != checksum:
-                raise ValueError(f"{path} is damaged")
+        written_to = os.fstat(self._descriptor).st_mtime != stamp
+        if (written_to or len(body) <= _ALWAYS_CHECKED) and zlib.crc32(body) != checksum:
+            raise ValueError(f"{path} is damaged")
+        if written_to:
             with suppress(OSError, OverflowError):
                 os.utime(path, (stamp, stamp))
         self._state = self._current_state()

@@ -48,7 +48,8 @@ def calibrate(fixed: FixedPoint, arrays: Arrays) -> Arrays:
     spreads = np.sqrt(np.maximum(1 - np.vecdot(means, means), 1e-6))
     centres = faiss.pairwise_distances(trials, means, faiss.METRIC_INNER_PRODUCT)
 
-    nearest_quarter = centres >= np.quantile(centres, 0.75, axis=1, keepdims=True)
+    nearest = np.argsort(-centres, axis=1)
+    nearest_quarter = nearest.argsort(axis=1) < max(1, len(means) // 4)
     filters = [
         (np.ones_like(nearest_quarter), _CLUSTER_RECALL),
         (~nearest_quarter, _FILTERED_CLUSTER_RECALL),
@@ -59,17 +60,17 @@ def calibrate(fixed: FixedPoint, arrays: Arrays) -> Arrays:
     )
 
     packed = PackedLists(arrays["codebook"], arrays["codes"], rows, bounds)
-    nearest = np.ascontiguousarray(np.argsort(-centres, axis=1)[: _TRIALS // 2])
     depths = []
     for clusters in (2, 16, 128):
-        own, others = nearest[:, :clusters], np.roll(nearest[:, :clusters], 1, axis=0)
+        own = nearest[: _TRIALS // 2, :clusters]
+        others = np.roll(own, 1, axis=0)
         needed = [_depth(fixed, packed, trials, own_rows, lists) for lists in (own, others)]
         depths.append((packed.sizes[own].sum(axis=1).mean(), *needed))
     return {"means": means, "margins": (reach * spreads).astype(np.float32), "depths": np.array(depths)}
 
 
 def _replay(centres: Vectors, best: Vectors, allowed: NDArray[np.bool_]) -> _Search:
-    first = first_clusters(centres, float(allowed.mean()))
+    first = first_clusters(centres, max(float(allowed.mean()), 0.25))
     best = np.where(allowed[:, None], best, -np.inf)
     results = best.argpartition(-K, axis=None)[-K:]
     # A real filter leaves some matches among the first clusters, at best as good as the true results.
@@ -98,7 +99,7 @@ def _depth(fixed: FixedPoint, packed: PackedLists, trials: Vectors, own_rows: Ro
     while True:
         places = []
         for query, own_row, its_lists in zip(trials, own_rows, lists, strict=False):
-            candidates = packed.scan(query, its_lists, None, limit)
+            candidates, _ = packed.scan(query, its_lists, None, limit)
             scores = exact_scores(fixed, candidates[candidates != own_row], query)
             places += (-scores).argsort(kind="stable")[:K].tolist()
         depth = float(np.quantile(places or [0], _CODE_RECALL)) + 2

@@ -130,7 +130,7 @@ def _paths(segments: list[Segment]) -> set[Path]:
 
 def _plan(connection: Connection, head: Head, segments: list[Segment], optimize: bool) -> list[_Part]:
     limit = OPTIMIZED_ROWS if optimize else AUTOMATIC_ROWS
-    worth_keeping = [held for held in segments if held.dead <= (0 if optimize else held.size)]
+    worth_keeping = [held for held in segments if not _is_worn(held, head, optimize)]
     parts: list[_Part] = []
     position = 0
     # The widest and then the newest, so that all processes settle on the same files.
@@ -156,6 +156,12 @@ def _plan(connection: Connection, head: Head, segments: list[Segment], optimize:
         remaining -= part.size
         merged.append(part)
     return merged
+
+
+def _is_worn(held: Segment, head: Head, optimize: bool) -> bool:
+    # The log cannot be pruned past a segment's version, so an old one is renewed once that is worth it.
+    commits_since = head.version - held.indexes.version
+    return held.dead > (0 if optimize else held.size) or (optimize and commits_since > held.size)
 
 
 def _gap(connection: Connection, after: int, last: int, limit: int) -> list[_Part]:

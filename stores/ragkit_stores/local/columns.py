@@ -7,7 +7,7 @@ import secrets
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -23,7 +23,6 @@ from ragkit_stores.local.interning import Expander, hashed
 Span = tuple[int, int]
 
 _DICT = "dict"
-_DATES = (date, datetime)
 _LIST = 256
 _STRIPES_PER_SEGMENT = 32
 _MAX_REMEMBERED = 10_000
@@ -59,7 +58,7 @@ class ColumnsBuilder:
         self._rows.append((rows + first_row).astype(np.int32))
         self._entries.append(entries)
 
-    def _expand(self, item: tuple[str, type, Any]) -> Iterator[int]:
+    def _expand(self, item: tuple[str, object, Any]) -> Iterator[int]:
         field, _, stored = item
         found: Sequence[tuple[str, Any]] = readings(stored)
         for kind, value in found or [(_DICT, 0)]:
@@ -100,10 +99,10 @@ def _list_bounds(keys: bitmaps.Rows, column_bounds: bitmaps.Rows) -> bitmaps.Row
     return np.unique(np.concatenate([runs[frequent], runs[frequent + 1], regular, runs[-1:]]))
 
 
-def _items(encoded: str) -> list[tuple[str, type, Any]]:
-    """Hashable, and equal only if they index alike. Python holds that True == 1, so the type is there too."""
+def _items(encoded: str) -> list[tuple[str, object, Any]]:
+    """Equal only if they index alike. Python holds that True == 1, and that an instant is one in any zone."""
     return [
-        (field, kind := type(value), None if kind is dict else value.isoformat() if kind in _DATES else value)
+        (field, value.tzinfo if (kind := type(value)) is datetime else kind, None if kind is dict else value)
         for field, value in leaves(decode(encoded))
     ]
 

@@ -16,6 +16,8 @@ _BLOCK = 32  # rows that FAISS interleaves
 _RESERVOIR_ON_ONE_THREAD = 111
 _ROWS_PER_STEP = 65_536
 
+Candidates = tuple[Rows, list[float]]
+
 _pointer: Any = faiss.swig_ptr
 
 
@@ -35,7 +37,7 @@ class _Call:
         self.scores, self.rows = np.empty(depth, np.float32), np.empty(depth, np.int64)
         self.outputs = _pointer(self.scores), _pointer(self.rows)
 
-    def run(self, index: Any, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> Rows:
+    def run(self, index: Any, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> Candidates:
         self.query[: len(query)] = query
         self.lists[: len(lists)] = lists
         options = self.unfiltered
@@ -46,8 +48,9 @@ class _Call:
             self.make_room(depth)
         at_query, at_lists, at_bias = self.inputs
         index.search_preassigned_c(1, at_query, depth, at_lists, at_bias, *self.outputs, False, options)
-        rows = self.rows[:depth]
-        return rows[rows >= 0] if rows.item(-1) < 0 else rows.copy()
+        if self.rows.item(depth - 1) < 0:
+            depth = int(np.count_nonzero(self.rows[:depth] >= 0))
+        return self.rows[:depth].copy(), self.scores[:depth].tolist()
 
 
 class PackedLists:
@@ -80,8 +83,11 @@ class PackedLists:
         self._index, self._flat.is_trained = index, True
         self._calls: list[_Call] = []
 
-    def scan(self, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> Rows:
-        """The best `depth` allowed rows of those lists by their approximate scores, best first."""
+    def scan(self, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> Candidates:
+        """The best `depth` allowed rows of those lists with their approximate scores, best first.
+
+        FAISS never returns a row that has the lowest score that any code could have.
+        """
         if len(self._packed) < len(self.sizes) and not self._packed.issuperset(lists.tolist()):
             self._pack(lists)
         try:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from ragkit import Hit
+from ragkit import Hit, StoreError
 from ragkit.metadata import decode
 from ragkit_stores.local.cachefile import Arrays
 from ragkit_stores.local.tables import Block
@@ -35,7 +35,10 @@ class Payloads:
 
     def hits(self, rows: list[int], scores: list[float]) -> list[Hit]:
         data, bounds = self._data, self._bounds
-        records = decode(b"[%b]" % b",".join([data[bounds[row] : bounds[row + 1]] for row in rows]))
+        try:
+            records = decode(b"[%b]" % b",".join([data[bounds[row] : bounds[row + 1]] for row in rows]))
+        except ValueError as error:
+            raise StoreError("the store's search cache is damaged: delete its ragkit-cache folder") from error
         return [
             Hit(id, text, metadata, score)
             for (id, text, metadata), score in zip(records, scores, strict=True)

@@ -1,8 +1,7 @@
 """A segment: the immutable search indexes of a range of seqs. Its rows are those records in order."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from ragkit.filters import Filter
 from ragkit.records import Vectors
+from ragkit.threads import in_parallel
 from ragkit_stores.local import bitmaps, tables
 from ragkit_stores.local.bitmaps import Bitmap, Rows
 from ragkit_stores.local.cachefile import Arrays, CacheFile
@@ -41,9 +41,10 @@ def build(connection: Connection, head: Head, after: int, last: int, size: int) 
         return arrays | _index_records(connection, after, last)
     from ragkit_stores.local.training import train  # FAISS is loaded only by stores large enough to need it
 
-    with ThreadPoolExecutor(1) as pool:
-        trained = pool.submit(train, vectors)
-        return arrays | _index_records(connection, after, last) | trained.result()
+    indexed, trained = in_parallel(
+        [partial(_index_records, connection, after, last), partial(train, vectors)], 2
+    )
+    return arrays | indexed | trained
 
 
 def _index_records(connection: Connection, after: int, last: int) -> Arrays:

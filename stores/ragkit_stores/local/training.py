@@ -16,7 +16,7 @@ _SAMPLES_PER_CLUSTER = 48
 
 def train(fixed: FixedPoint) -> Arrays:
     """To be run on a thread of its own, since it limits that thread's use of cores."""
-    faiss.omp_set_num_threads(max(1, faiss.omp_get_max_threads() - 1))  # the caller keeps a core busy
+    faiss.omp_set_num_threads(max(1, faiss.omp_get_max_threads() - 1))  # another thread indexes the text
     rng = np.random.default_rng(0)
     size, dimension = fixed.shape
 
@@ -39,7 +39,9 @@ def train(fixed: FixedPoint) -> Arrays:
         block = as_floats(fixed[part])
         codes[part] = quantizer.compute_codes(np.pad(block, padding))
         labels[part] = kmeans.assign(block)[1]
+    errors = training - quantizer.decode(quantizer.compute_codes(training))
     arrays: Arrays = {
+        "code_error": np.array([np.einsum("ij,ij->i", errors, np.roll(training, 1, axis=0)).std()]),
         "codes": codes,
         "codebook": faiss.vector_to_array(quantizer.centroids).reshape(quantizer.M, 16, width),
         "cluster_rows": labels.argsort(kind="stable").astype(np.int32),
