@@ -97,6 +97,7 @@ def main() -> None:
             (root / name).mkdir()
         location = str(root / "ragkit")
         results = [measure(StoreContender("ragkit", location), workload)]
+        Console(width=120).print(*display.tables(results))  # the peers take far longer
         for name in arguments.peers:
             peer = PEERS[name](name, root / name)
             limit = CHROMA_QUERIES if name == "chroma" else None

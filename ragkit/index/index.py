@@ -111,11 +111,7 @@ class Index:
         if mode not in get_args(Mode):
             raise InputError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
         query, k = check_question(query), check_k(k)
-        listed = (
-            paths
-            if paths is None or (isinstance(paths, Iterable) and not isinstance(paths, str))
-            else [paths]
-        )
+        listed: Any = paths if isinstance(paths, Iterable | None) and not isinstance(paths, str) else [paths]
         within = None if listed is None else layout.under(map(resolve, listed))
         tree = every([self._chunks, parse(where), within])
         if mode == "keyword":
@@ -129,11 +125,10 @@ class Index:
 
     def remove(self, source: PathLike) -> int:
         """Remove a Document's source, a file, or everything under a folder. Returns how many sources went."""
-        path = resolve(source)
-        # A Document named "faq" is not the folder ./faq.
-        for selector in ([SOURCE.any_of([source])] if isinstance(source, str) else []) + [
-            layout.under([path])
-        ]:
+        selectors = [layout.under([resolve(source)])]
+        if isinstance(source, str):  # a Document named "faq" comes before the folder ./faq
+            selectors.insert(0, SOURCE.any_of([source]))
+        for selector in selectors:
             where = self._scope & selector
             if names := {layout.source_of(record) for record in self.store.scan(where)}:
                 self.store.delete(where)

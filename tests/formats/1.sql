@@ -6,14 +6,14 @@ PRAGMA application_id = 1919380340;
 PRAGMA user_version = 1;
 BEGIN TRANSACTION;
 CREATE TABLE commits (version INTEGER PRIMARY KEY, nonce INTEGER NOT NULL, last_seq INTEGER NOT NULL, size INTEGER NOT NULL, dimension INTEGER, deleted BLOB NOT NULL);
-INSERT INTO "commits" VALUES(1,3752435171508555101,2,2,64,X'');
+INSERT INTO "commits" VALUES(1,1154174577380951123,2,2,64,X'');
 CREATE TABLE records (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL, metadata TEXT NOT NULL);
 INSERT INTO "records" VALUES(1,'ca4a36dece91285a06274a83c50b0a30','# Leave
 
-Parental leave is paid.','{"source":"faq","heading":"Leave","team":"people","reviewed":{"\u0000":"2026-03-01"},"_ragkit":{"namespace":"acme","source":"faq","folders":null,"modified":null,"version":"39548fe4665e4f2401f24b0e92f0ac3d","given":"{\"team\":\"people\"}","chunks":2,"position":0,"span":[0,32],"text_hash":"f0733498cd313e6deee0dcbc6321b882"}}');
+Parental leave is paid.','{"source":"faq","heading":"Leave","team":"people","reviewed":{"\u0000":"2026-03-01"},"_ragkit":{"span":[0,32],"namespace":"acme","mount":null,"version":"4f2261bb6967c683ee5d02d1e6d68786","given":"{\"team\":\"people\"}","source":"faq","folders":null,"modified":null,"chunks":2,"position":0,"text_hash":"f0733498cd313e6deee0dcbc6321b882"}}');
 INSERT INTO "records" VALUES(2,'c21f35229735f83556ea3aaa327c5f1c','# Travel
 
-Book trains.','{"source":"faq","heading":"Travel","team":"people","reviewed":{"\u0000":"2026-03-01"},"_ragkit":{"namespace":"acme","source":"faq","folders":null,"modified":null,"version":"39548fe4665e4f2401f24b0e92f0ac3d","given":"{\"team\":\"people\"}","chunks":2,"position":1,"span":[34,56],"text_hash":"761d548ea1bfc70e828311a1e36a982d"}}');
+Book trains.','{"source":"faq","heading":"Travel","team":"people","reviewed":{"\u0000":"2026-03-01"},"_ragkit":{"span":[34,56],"namespace":"acme","mount":null,"version":"4f2261bb6967c683ee5d02d1e6d68786","given":"{\"team\":\"people\"}","source":"faq","folders":null,"modified":null,"chunks":2,"position":1,"text_hash":"761d548ea1bfc70e828311a1e36a982d"}}');
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO "settings" VALUES('settings','{"kind":"index","embedder":{"model":"words","dimension":64},"analyser":"unicode-1"}');
 CREATE TABLE vectors (seq INTEGER PRIMARY KEY, vector BLOB NOT NULL);
