@@ -15,7 +15,7 @@ from ragkit_stores.local.segment import Indexes, Segment
 from ragkit_stores.local.tables import Head
 
 # Unasked, work comes in pieces of bounded time and memory. Only optimize() makes larger segments.
-AUTOMATIC_ROWS = 1 << 16
+AUTOMATIC_ROWS = 1 << 15
 OPTIMIZED_ROWS = 1 << ROW_BITS
 MIN_CACHED_ROWS = 128  # fewer are indexed again sooner than a file is written
 _SUFFIX = ".segment1"  # a change to the arrays or to the analyser takes a new number

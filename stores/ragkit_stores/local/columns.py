@@ -49,7 +49,7 @@ class ColumnsBuilder:
     def __init__(self) -> None:
         self._salt = secrets.token_bytes(16)
         self._names: dict[str, int] = {}
-        self._expander = Expander(self._expand, width=2)
+        self._expander = Expander(self._expand, width=2, remember=20_000)
         self._rows: list[bitmaps.Rows] = []
         self._entries: list[bitmaps.Rows] = []
 
@@ -66,6 +66,7 @@ class ColumnsBuilder:
             yield _sort_key(kind, value, self._salt)
 
     def finish(self) -> Arrays:
+        del self._expander  # it refers back here, and the cycle would hold all this until a full collection
         rows, (numbers, keys) = np.concatenate(self._rows), np.concatenate(self._entries).T
         by_column = np.argsort(numbers.astype(np.min_scalar_type(len(self._names))), kind="stable")
         bounds = np.concatenate([[0], np.cumsum(np.bincount(numbers, minlength=len(self._names)))])

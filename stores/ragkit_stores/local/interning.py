@@ -12,8 +12,6 @@ from ragkit_stores.local.bitmaps import Rows
 
 Item = TypeVar("Item", bound=Hashable)
 
-_MAX_REMEMBERED = 400_000
-
 
 def hashed(text: str, salt: bytes = b"") -> int:
     """64 bits. Caches hold these rather than users' text."""
@@ -23,8 +21,8 @@ def hashed(text: str, salt: bytes = b"") -> int:
 class Expander(dict[Item, int], Generic[Item]):
     """Turns items into entries of `width` integers, calling `expand` once for each distinct item."""
 
-    def __init__(self, expand: Callable[[Item], Iterable[int]], width: int = 1) -> None:
-        self._expand, self._width = expand, width
+    def __init__(self, expand: Callable[[Item], Iterable[int]], width: int, remember: int) -> None:
+        self._expand, self._width, self._remember = expand, width, remember
         self._values, self._bounds = array("q"), array("q", [0])
 
     def __missing__(self, item: Item) -> int:
@@ -35,7 +33,7 @@ class Expander(dict[Item, int], Generic[Item]):
 
     def entries(self, items_by_row: Iterable[Iterable[Item]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The row of each entry, counted from 0, and the entries."""
-        if len(self) > _MAX_REMEMBERED:
+        if len(self) > self._remember:
             self.clear()
             del self._values[:], self._bounds[1:]
         numbers: list[int] = []

@@ -24,7 +24,7 @@ ROW_BITS, _COUNT_BITS = 22, 8
 class KeywordsBuilder:
     def __init__(self) -> None:
         self._terms: dict[str, int] = {}
-        self._expander = Expander(self._expand)
+        self._expander = Expander(self._expand, width=1, remember=400_000)
         # Term, row and count in one integer, so that one sort in place orders them.
         self._postings = array("q")
         self._lengths: list[Rows] = []
@@ -40,6 +40,7 @@ class KeywordsBuilder:
         return [terms.setdefault(term, len(terms)) for term in word_terms(word.decode())]
 
     def finish(self) -> Arrays:
+        del self._expander  # it refers back here, and the cycle would hold all this until a full collection
         postings = np.frombuffer(self._postings, np.int64)
         postings.sort()
         bounds = postings.searchsorted(np.arange(len(self._terms) + 1) << (ROW_BITS + _COUNT_BITS))

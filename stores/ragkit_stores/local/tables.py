@@ -14,7 +14,7 @@ from ragkit.store import Batch, check_dimension
 Seqs = NDArray[np.int64]
 
 _PER_STATEMENT = 500
-_BLOCK = 4096
+_BLOCK = 1024
 _IN_RANGE = "WHERE seq > ? AND seq <= ? ORDER BY seq"
 
 

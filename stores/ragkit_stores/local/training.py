@@ -10,7 +10,7 @@ from ragkit_stores.local.cachefile import Arrays
 from ragkit_stores.local.calibration import calibrate
 from ragkit_stores.local.probing import FixedPoint, as_floats
 
-_BLOCK = 8192
+_BLOCK = 2048
 _SAMPLES_PER_CLUSTER = 48
 
 
