@@ -9,7 +9,13 @@ from ragkit_stores.local.cachefile import Arrays
 from ragkit_stores.local.columns import Columns
 from ragkit_stores.local.fastscan import PackedLists
 from ragkit_stores.local.matching import Matches
-from ragkit_stores.local.probing import CALIBRATED_K, exact_scores, first_clusters, further_clusters
+from ragkit_stores.local.probing import (
+    CALIBRATED_K,
+    exact_scores,
+    first_clusters,
+    further_clusters,
+    inner_products,
+)
 from ragkit_stores.local.ranking import Scored, top
 
 _FETCH_COST = 60  # scoring one row exactly costs as much as scanning this many codes
@@ -69,7 +75,7 @@ class ApproximateSearch:
     def _scan_clusters(
         self, query: Vectors, k: int, matches: Matches, allowed: Bitmap | None, count: int
     ) -> Scored:
-        centres = self._means.dot(query)
+        centres = inner_products(self._means, query)
         first = first_clusters(centres, count / len(self._fixed))
         depth = _scaled(self._near_depth, k) if allowed is None else self._depth(k, count)
         rows, scores = self._scan(query, k, self._by_cluster, first, allowed, depth)

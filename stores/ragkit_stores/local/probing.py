@@ -11,6 +11,7 @@ FixedPoint = NDArray[np.int16]
 FIXED_POINT = 32767  # large segments hold unit vectors as int16: half the memory, and scores within 0.0001
 CALIBRATED_K = 10
 _EXACT_BLOCK = 1024
+_BLAS_ON_ONE_THREAD = 400_000
 
 
 def first_clusters(centres: Vectors, share_allowed: float = 1.0) -> Rows:
@@ -36,8 +37,17 @@ def exact_scores(fixed: FixedPoint, rows: Rows, query: Vectors) -> Vectors:
     if len(rows) > _EXACT_BLOCK:
         parts = np.array_split(rows, len(rows) // _EXACT_BLOCK + 1)
         return np.concatenate([exact_scores(fixed, part, query) for part in parts])
-    scores: Vectors = fixed.take(rows, axis=0).astype(np.float32).dot(query) / FIXED_POINT
+    scores = inner_products(fixed.take(rows, axis=0).astype(np.float32), query)
+    scores /= FIXED_POINT
     return scores
+
+
+def inner_products(vectors: Vectors, query: Vectors) -> Vectors:
+    """On one thread: BLAS would share a large product out, and concurrent searches then fight for cores."""
+    products: Vectors = (
+        vectors.dot(query) if vectors.size < _BLAS_ON_ONE_THREAD else np.vecdot(vectors, query)
+    )
+    return products
 
 
 def as_floats(fixed: FixedPoint) -> Vectors:
