@@ -6,7 +6,6 @@ python benchmarks/stores.py --size 1000100 --queries 100 --peers qdrant-int8 zve
 """
 
 import argparse
-import shutil
 import tempfile
 import time
 from dataclasses import replace
@@ -19,8 +18,14 @@ from rich.console import Console
 
 from peers import Chroma, LanceDB, QdrantEdge, Zvec
 from ragkit import Record, open_store
-from ragkit.bench import Corpus, Result, StoreContender, Workload, display, measure
-from ragkit.bench.measure import TARGET_RECALL, in_fresh_process, seconds_each
+from ragkit.bench import Corpus, Result, StoreContender, Workload, display
+from ragkit.bench.measure import (
+    TARGET_RECALL,
+    in_fresh_process,
+    measure_build,
+    measure_searches,
+    seconds_each,
+)
 from ragkit.fusion import hybrid_search
 
 PEERS = {
@@ -96,17 +101,22 @@ def main() -> None:
         for name in ("ragkit", "small", *arguments.peers):
             (root / name).mkdir()
         location = str(root / "ragkit")
-        results = [measure(StoreContender("ragkit", location), workload)]
-        Console(width=120).print(*display.tables(results))  # the peers take far longer
-        for name in arguments.peers:
-            peer = PEERS[name](name, root / name)
-            limit = CHROMA_QUERIES if name == "chroma" else None
+        contenders = [
+            StoreContender("ragkit", location),
+            *(PEERS[name](name, root / name) for name in arguments.peers),
+        ]
+        builds = []
+        for contender in contenders:  # first, so that the searches are timed close together
+            builds.append(measure_build(contender, workload))
+            print(f"{contender.name} is built, in {builds[-1]:.1f} s", flush=True)
+        results = []
+        for contender, seconds in zip(contenders, builds, strict=True):
+            limit = CHROMA_QUERIES if isinstance(contender, Chroma) else None
             shapes = {shape: queries[:limit] for shape, queries in workload.shapes.items()}
-            results.append(measure(peer, replace(workload, shapes=shapes)))
-            print(f"{name} is done", flush=True)
-            if isinstance(peer, LanceDB):
-                in_fresh_process(print_hybrid, location, LanceDB(name, root / name), results[-1], workload)
-            shutil.rmtree(root / name)
+            results.append(measure_searches(contender, replace(workload, shapes=shapes), seconds))
+            print(f"{contender.name} is searched", flush=True)
+            if isinstance(contender, LanceDB):
+                in_fresh_process(print_hybrid, location, contender, results[-1], workload)
 
         title = f"{workload.size:,} vectors ({workload.description}), top {workload.k}"
         Console(width=120).print(title, *display.tables(results))

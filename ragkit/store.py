@@ -203,6 +203,8 @@ def store_class(location: Location) -> type[Store]:
 
 
 def check_k(k: int) -> int:
+    if type(k) is int and k >= 0:
+        return k
     if isinstance(k, bool) or not isinstance(k, (int, np.integer)) or k < 0:
         raise InputError(f"k must be a whole number, 0 or more, not {k!r}")
     return operator.index(k)
@@ -285,7 +287,7 @@ def _unit(vector: ArrayLike) -> Vectors:
     square = float(query.dot(query))
     if not _SMALLEST < square < np.inf:
         raise InputError(f"the query vector {_vector_problem(query)}")
-    return query * square**-0.5  # type: ignore[no-any-return]
+    return query if abs(square - 1) < 1e-6 else query * np.float32(square**-0.5)
 
 
 _SMALLEST = 1e-36  # a squared length below this loses its precision in float32

@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from helpers import ids, random_vectors
@@ -115,6 +116,38 @@ def test_another_processes_commit_is_seen_at_the_next_call(tmp_path):
                 n,
                 n,
             ]
+
+
+def test_closing_one_handle_keeps_the_locks_of_another_and_the_last_leaves_no_file_open(tmp_path):
+    # SQLite holds this byte for as long as it uses the file. Whoever can take it may reset the file.
+    take_lock = (
+        "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, 128)"
+    )
+    with open_store(tmp_path) as staying:
+        staying.upsert([Record("a")], [[1, 0]])
+        with open_store(tmp_path) as leaving:
+            assert ids(leaving.search([1, 0])) == ["a"]
+        del leaving
+        taking = subprocess.run(
+            [sys.executable, "-c", take_lock, tmp_path / "ragkit.db-shm"], capture_output=True
+        )
+        assert b"BlockingIOError" in taking.stderr
+    open_before = psutil.Process().num_fds()
+    for _ in range(20):
+        with open_store(tmp_path) as store:
+            store.search([1, 0])
+    assert psutil.Process().num_fds() <= open_before
+
+
+def test_a_parent_sees_commits_after_forking(tmp_path):
+    with open_store(tmp_path) as store:
+        store.upsert([Record("a", "", {"n": -1})], [[1, 0]])
+        for n in range(3):
+            store.search([1, 0])
+            child = multiprocessing.get_context("fork").Process(target=write_one, args=(tmp_path, n))
+            child.start()
+            child.join()
+            assert n in [hit.metadata["n"] for hit in store.search([1, 0])]
 
 
 def test_a_forked_child_goes_on_with_its_parents_store(tmp_path):

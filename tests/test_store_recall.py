@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from helpers import random_vectors
+from helpers import ids, random_vectors
 from ragkit import F, Record, open_store
 from ragkit.bench import Corpus, Workload
 from ragkit_stores.local import approximate
@@ -123,3 +123,47 @@ def test_one_hot_vectors_are_found_even_when_every_match_scores_zero(distinct):
             assert [(hit.metadata, hit.score) for hit in store.search(np.eye(32)[1], 10, where)] == [
                 ({"odd": 0}, 0)
             ] * 10
+
+
+def test_wide_ranges_and_frequent_values_match_exactly():
+    rng = np.random.default_rng(0)
+    values = rng.integers(1000, size=(9000, 3)) // rng.choice([1, 500], size=(9000, 1))
+    with open_store(":memory:") as store:
+        store.upsert(
+            [Record(str(n), "", {"one": row[0], "many": row}) for n, row in enumerate(values.tolist())],
+            random_vectors(len(values), 4),
+        )
+        for low, high in np.sort(rng.integers(-200, 1100, size=(60, 2))).tolist():
+            for field, held in (("one", values[:, :1]), ("many", values)):
+                expected = (held >= low).any(axis=1) & (held < high).any(axis=1)
+                where = (F(field) >= low) & (F(field) < high)
+                assert sorted(map(int, ids(store.scan(where)))) == np.flatnonzero(expected).tolist()
+                assert store.count(~where | (F(field) == 0)) == (~expected | (held == 0).any(axis=1)).sum()
+
+
+def test_a_few_matches_in_clusters_that_a_filter_all_but_empties_are_found():
+    vectors = clustered(64, 4, 0.5)
+    cosines = vectors @ vectors[0] / np.linalg.norm(vectors, axis=1)
+    hidden = cosines > np.quantile(cosines, 0.76)
+    stragglers = np.flatnonzero(hidden)[100::600][:10]
+    hidden[stragglers] = False
+    with open_store(":memory:") as store:
+        store.upsert([Record(str(n), "", {"hidden": bool(hidden[n])}) for n in range(SIZE)], vectors)
+        found = store.search(vectors[0], 10, ~F("hidden").any_of([True]))
+        assert sorted(map(int, ids(found))) == stragglers.tolist()
+
+
+@pytest.mark.parametrize("name", ["like embeddings", "off centre", "drifting"])
+def test_recall_for_queries_unlike_the_data(name):
+    vectors = DATA[name]()
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    blends = vectors[np.random.default_rng(1).integers(SIZE, size=(100, 3))].sum(axis=1)
+    with open_store(":memory:") as store:
+        store.upsert([Record(str(n)) for n in range(SIZE)], vectors)
+        for queries in (random_vectors(100, vectors.shape[1], seed=4), blends):
+            best = np.argsort(-queries @ vectors.T)[:, :10]
+            found = [
+                np.isin(rows, list(map(int, ids(store.search(query)))))
+                for query, rows in zip(queries, best, strict=True)
+            ]
+            assert np.mean(found) >= 0.95

@@ -70,7 +70,16 @@ class Result:
 
 def measure(contender: Contender, workload: Workload, threads: int = 4) -> Result:
     """Build in one fresh process and search in another, so that memory and caches are the store's own."""
-    build_seconds = in_fresh_process(_build_and_close, contender, workload)
+    return measure_searches(contender, workload, measure_build(contender, workload), threads)
+
+
+def measure_build(contender: Contender, workload: Workload) -> float:
+    return in_fresh_process(_build_and_close, contender, workload)
+
+
+def measure_searches(
+    contender: Contender, workload: Workload, build_seconds: float, threads: int = 4
+) -> Result:
     shapes, memory = in_fresh_process(_search, contender, workload, threads)
     disk = sum(map(_size_on_disk, contender.folder.rglob("*"))) / 1e6 if contender.folder else None
     return Result(contender.name, build_seconds, memory / 1e6, disk, shapes)

@@ -137,8 +137,8 @@ class Or(Junction):
 
 def every(filters: Iterable[Filter | None]) -> Filter | None:
     """The filters joined by and, leaving out None. None if there are none."""
-    given = tuple(item for item in filters if item is not None)
-    return And(given) if len(given) > 1 else next(iter(given), None)
+    given = [item for item in filters if item is not None]
+    return And(tuple(given)) if len(given) > 1 else given[0] if given else None
 
 
 def check_depth(depth: int) -> None:

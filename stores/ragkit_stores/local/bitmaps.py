@@ -9,22 +9,26 @@ from numpy.typing import NDArray
 Bitmap = NDArray[np.uint8]
 Rows = NDArray[np.integer[Any]]
 
+_NO_ROWS = np.empty(0, np.intp)
 _BIT = np.array([1 << shift for shift in range(8)], np.uint8)
 
 
 def of_rows(parts: Sequence[Rows], size: int) -> Bitmap:
     padded = -(-size // 64) * 64  # whole words, so that they can be counted and skipped a word at a time
-    if len(parts) > 4:
-        parts = [np.concatenate(parts)]
-    if sum(map(len, parts)) * 400 + 100_000 < size:
+    rows = parts[0] if len(parts) == 1 else np.concatenate(parts or [_NO_ROWS])
+    if len(rows) * 400 + 100_000 < size:
         bitmap = np.zeros(padded // 8, np.uint8)
-        for rows in parts:
-            np.bitwise_or.at(bitmap, rows >> 3, _BIT[rows & 7])
+        np.bitwise_or.at(bitmap, rows >> 3, _BIT.take(rows & 7))
         return bitmap
     mask = np.zeros(padded, bool)
-    for rows in parts:
-        mask[rows.astype(np.intp)] = True
+    mask[rows.astype(np.intp)] = True
     return np.packbits(mask, bitorder="little")
+
+
+def extended(bitmap: Bitmap, absent: Rows) -> Bitmap:
+    """With distinct rows that it lacked, put in in place. NumPy adds twice as fast as it ors."""
+    np.add.at(bitmap, absent >> 3, _BIT.take(absent & 7))
+    return bitmap
 
 
 def full(size: int) -> Bitmap:

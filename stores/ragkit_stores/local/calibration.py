@@ -1,10 +1,10 @@
 """Measure how much work a search of this very data needs, by replaying searches whose answers are known.
 
-Stored vectors stand in for queries: as they are, and as if a filter kept them from their own neighbourhood.
+Stored vectors stand in for queries: as they are, as if a filter kept them from their own neighbourhood, and
+less their cluster's mean, which makes them unlike the data, as questions are unlike passages.
 """
 
-from bisect import bisect_left
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import faiss
@@ -16,94 +16,140 @@ from ragkit_stores.local.bitmaps import Rows
 from ragkit_stores.local.cachefile import Arrays
 from ragkit_stores.local.fastscan import PackedLists
 from ragkit_stores.local.probing import CALIBRATED_K as K
-from ragkit_stores.local.probing import FixedPoint, as_floats, exact_scores, first_clusters, further_clusters
+from ragkit_stores.local.probing import (
+    FixedPoint,
+    as_floats,
+    exact_scores,
+    first_clusters,
+    shortfalls,
+    worth_a_second_scan,
+)
 
 _TRIALS = 320
-# The two steps of a search, whose losses add up to stay above a recall of 0.95.
-_CLUSTER_RECALL, _CODE_RECALL = 0.975, 0.988
-_FILTERED_CLUSTER_RECALL = 0.988  # higher, since real filters are only roughly like the replayed ones
+# The two steps of a search, whose losses add up to stay above a recall of 0.95. The first is held higher
+# under filters, since real ones are only roughly like those replayed.
+_CLUSTER_RECALL, _CAUTIOUS_RECALL = 0.975, 0.981
+_CODE_RECALL, _GAP_RECALL = 0.988, 0.994
+_UNUSUAL_SHARE = 0.15
+_MIN_REACH = 0.01
 
 
 class _Search(NamedTuple):
     centres: Vectors
     first: Rows
     kth_best: float
+    lead: float
+    """How far the k-th best score is above that of the nearest mean. A filter that is far away lowers it."""
     missed: list[int]
     """The cluster of each true result that is not in the first ones."""
 
 
 def calibrate(fixed: FixedPoint, arrays: Arrays) -> Arrays:
     rows, bounds = arrays["cluster_rows"], arrays["cluster_bounds"]
-    own_rows = np.random.default_rng(0).choice(len(fixed), _TRIALS, replace=False)
-    trials = as_floats(fixed[own_rows])
-    means = np.empty((len(bounds) - 1, fixed.shape[1]), np.float32)
-    best = np.full((_TRIALS, len(means), K), -np.inf, np.float32)  # each trial's top scores in each cluster
-    for cluster, (start, end) in enumerate(pairwise(bounds)):
-        members = as_floats(fixed[rows[start:end]])
-        means[cluster] = members.mean(axis=0)
-        scores = faiss.pairwise_distances(trials, members, faiss.METRIC_INNER_PRODUCT)
-        scores[own_rows[:, None] == rows[start:end]] = -np.inf
-        best[:, cluster, : end - start] = np.sort(scores, axis=1)[:, : -K - 1 : -1]
+    clusters = [rows[start:end] for start, end in pairwise(bounds)]
+    means = np.array([as_floats(fixed[members]).mean(axis=0) for members in clusters])
     # Unit vectors lie this far from their mean, as a root mean square.
     spreads = np.sqrt(np.maximum(1 - np.vecdot(means, means), 1e-6))
-    centres = faiss.pairwise_distances(trials, means, faiss.METRIC_INNER_PRODUCT)
+
+    rng = np.random.default_rng(0)
+    places = rng.choice(len(rows), _TRIALS, replace=False)
+    own_rows, own_clusters = rows[places], bounds.searchsorted(places, "right") - 1
+    trials = as_floats(fixed[own_rows])
+    unusual = trials - means[own_clusters] + 1e-4 * rng.standard_normal(trials.shape, np.float32)
+    unusual /= np.linalg.norm(unusual, axis=1, keepdims=True)
+    queries = np.concatenate([trials, unusual])
+    best, unusual_best = np.split(_best_in_each(fixed, clusters, queries, np.tile(own_rows, 2)), 2)
+    centres, unusual_centres = np.split(_products(queries, means), 2)
 
     nearest = np.argsort(-centres, axis=1)
-    nearest_quarter = nearest.argsort(axis=1) < max(1, len(means) // 4)
-    filters = [
-        (np.ones_like(nearest_quarter), _CLUSTER_RECALL),
-        (~nearest_quarter, _FILTERED_CLUSTER_RECALL),
-        (np.roll(nearest_quarter, 1, axis=0), _FILTERED_CLUSTER_RECALL),  # some other trial's
-    ]
-    reach = max(
-        _reach(list(map(_replay, centres, best, allowed)), spreads, recall) for allowed, recall in filters
+    quarter = nearest.argsort(axis=1) < max(1, len(means) // 4)
+    # No filter; one that shuts out the trial's neighbourhood; and one that keeps to some other trial's.
+    filters = (np.ones_like(quarter), ~quarter, np.roll(quarter, 1, axis=0))
+    searches = [search for allowed in filters for search in map(_replay, centres, best, allowed)]
+    searches.sort(key=lambda search: search.lead)
+    bands = [searches[start : start + _TRIALS] for start in range(0, len(searches), _TRIALS)]
+    recalls = (_CAUTIOUS_RECALL, _CAUTIOUS_RECALL, _CLUSTER_RECALL)
+    elsewhere = np.arange(len(means)) != own_clusters[:, None]
+    unusual_reach = _reach(
+        list(map(_replay, unusual_centres, unusual_best, elsewhere)), _CLUSTER_RECALL, spreads
     )
-
     packed = PackedLists(arrays["codebook"], arrays["codes"], rows, bounds)
-    depths = []
-    for clusters in (2, 16, 128):
-        own = nearest[: _TRIALS // 2, :clusters]
-        others = np.roll(own, 1, axis=0)
-        needed = [_depth(fixed, packed, trials, own_rows, lists) for lists in (own, others)]
-        depths.append((packed.sizes[own].sum(axis=1).mean(), *needed))
-    return {"means": means, "margins": (reach * spreads).astype(np.float32), "depths": np.array(depths)}
+    return {
+        "means": means,
+        "spreads": spreads,
+        "band_floors": np.array([band[0].lead for band in bands[1:]]),
+        "reaches": np.array(list(map(_reach, bands, recalls, repeat(spreads)))),
+        "unusual": np.array([np.quantile(centres.max(axis=1), _UNUSUAL_SHARE), unusual_reach]),
+        **_candidates(fixed, packed, trials, own_rows, nearest),
+    }
+
+
+def _products(queries: Vectors, vectors: Vectors) -> Vectors:
+    products: Vectors = faiss.pairwise_distances(queries, vectors, faiss.METRIC_INNER_PRODUCT)
+    return products
+
+
+def _best_in_each(fixed: FixedPoint, clusters: list[Rows], queries: Vectors, own_rows: Rows) -> Vectors:
+    """Each query's top scores in each cluster, leaving out the row that it was made from."""
+    best = np.full((len(queries), len(clusters), K), -np.inf, np.float32)
+    for cluster, members in enumerate(clusters):
+        scores = _products(queries, as_floats(fixed[members]))
+        scores[own_rows[:, None] == members] = -np.inf
+        best[:, cluster, : len(members)] = np.sort(scores, axis=1)[:, : -K - 1 : -1]
+    return best
 
 
 def _replay(centres: Vectors, best: Vectors, allowed: NDArray[np.bool_]) -> _Search:
+    nearest = centres.max()
+    centres, best = np.where(allowed, centres, -np.inf), np.where(allowed[:, None], best, -np.inf)
     first = first_clusters(centres, max(float(allowed.mean()), 0.25))
-    best = np.where(allowed[:, None], best, -np.inf)
     results = best.argpartition(-K, axis=None)[-K:]
-    # A real filter leaves some matches among the first clusters, at best as good as the true results.
-    kth_best = np.partition(best[first], -K, axis=None)[-K] if allowed.all() else best.flat[results].min()
-    return _Search(centres, first, float(kth_best), [c for c in (results // K).tolist() if c not in first])
+    kth_best = np.partition(best[first], -K, axis=None)[-K]
+    missed = [cluster for cluster in (results // K).tolist() if cluster not in first and allowed[cluster]]
+    return _Search(centres, first, float(kth_best), float(kth_best - nearest), missed)
 
 
-def _reach(searches: list[_Search], spreads: Vectors, recall: float) -> float:
-    """The least margin, in a cluster's spreads, with which enough of the true results are scanned."""
-
-    def is_enough(reach: float) -> bool:
-        lost, margins = 0, reach * spreads
-        for centres, first, kth_best, missed in searches:
-            if missed:
-                scanned = set(further_clusters(centres, margins, first, kth_best).tolist())
-                lost += sum(cluster not in scanned for cluster in missed)
-        return lost <= (1 - recall) * K * len(searches)
-
-    reaches = np.geomspace(0.01, 4, 1024).tolist()
-    return float(reaches[bisect_left(reaches, True, hi=len(reaches) - 1, key=is_enough)])
+def _reach(searches: list[_Search], recall: float, spreads: Vectors) -> float:
+    """The least reach with which enough of the true results are scanned."""
+    may_lose = int((1 - recall) * K * len(searches))
+    needed = [_MIN_REACH] * (may_lose + 1)
+    for centres, first, kth_best, _, missed in searches:
+        if missed and kth_best > -np.inf:
+            short = shortfalls(centres, spreads, kth_best)
+            for_a_second_scan = np.sort(np.delete(short, first))[: worth_a_second_scan(first)][-1]
+            needed += np.maximum(short[missed], for_a_second_scan).tolist()
+    return sorted(needed)[-1 - may_lose]
 
 
-def _depth(fixed: FixedPoint, packed: PackedLists, trials: Vectors, own_rows: Rows, lists: Rows) -> float:
-    """How far down the codes' ranking of each trial's lists the true results lie."""
+def _candidates(
+    fixed: FixedPoint, packed: PackedLists, trials: Vectors, own_rows: Rows, nearest: Rows
+) -> Arrays:
+    """How many candidates to take from scans of several sizes, and which of them are worth an exact score."""
+    depths, gap = [], 0.0
+    for clusters in (2, 16, 128):
+        own = nearest[: _TRIALS // 2, :clusters]
+        near, near_gap = _depth(fixed, packed, trials, own_rows, own)
+        far, far_gap = _depth(fixed, packed, trials, own_rows, np.roll(own, 1, axis=0))
+        depths.append((packed.sizes[own].sum(axis=1).mean(), max(near, far)))
+        gap = max(gap, near_gap, far_gap)
+    return {"depths": np.array(depths), "gap": np.array([gap])}
+
+
+def _depth(
+    fixed: FixedPoint, packed: PackedLists, trials: Vectors, own_rows: Rows, lists: Rows
+) -> tuple[float, float]:
+    """How far down the codes' ranking the true results lie: by place, and by the gap to the k-th estimate."""
     limit = 256
     while True:
-        places = []
+        places, gaps = [], []
         for query, own_row, its_lists in zip(trials, own_rows, lists, strict=False):
-            candidates, _ = packed.scan(query, its_lists, None, limit)
-            scores = exact_scores(fixed, candidates[candidates != own_row], query)
-            places += (-scores).argsort(kind="stable")[:K].tolist()
+            candidates, estimates = packed.scan(query, its_lists, None, limit)
+            (others,) = (candidates != own_row).nonzero()
+            results = (-exact_scores(fixed, candidates[others], query)).argsort(kind="stable")[:K]
+            places += results.tolist()
+            gaps += [estimates[others[len(results) - 1]] - estimates[at] for at in others[results]]
         depth = float(np.quantile(places or [0], _CODE_RECALL)) + 2
         if depth < limit / 2:  # or else there may be better ones past the limit
-            return max(depth, 2.0 * K)
+            return max(depth, 2.0 * K), float(np.quantile(gaps or [0], _GAP_RECALL))
         limit *= 4
         lists = lists[: max(32, len(lists) // 2)]

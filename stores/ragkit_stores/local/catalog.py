@@ -18,7 +18,7 @@ from ragkit_stores.local.tables import Head
 AUTOMATIC_ROWS = 1 << 15
 OPTIMIZED_ROWS = 1 << ROW_BITS
 MIN_CACHED_ROWS = 128  # fewer are indexed again sooner than a file is written
-_SUFFIX = ".segment1"  # a change to the arrays or to the analyser takes a new number
+_SUFFIX = ".segment2"  # a change to the arrays or to the analyser takes a new number
 _ABANDONED_SECONDS = 600
 
 logger = logging.getLogger("ragkit")
@@ -46,12 +46,9 @@ class Catalog:
 
     def at(self, version: int) -> Snapshot | None:
         """The segments in hand, if they are for that version and can still be read."""
-        snapshot = self._snapshot
-        return (
-            snapshot
-            if snapshot and snapshot.head.version == version and all(map(_intact, snapshot.segments))
-            else None
-        )
+        if (snapshot := self._snapshot) is None or snapshot.head.version != version:
+            return None
+        return snapshot if all(map(_intact, snapshot.segments)) else None
 
     def current(self, connection: Connection, *, writing: bool = False, optimize: bool = False) -> Snapshot:
         """The segments for the state that `connection` sees. A reader may be moved on to a later state."""

@@ -8,6 +8,7 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cached_property, reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ Span = tuple[int, int]
 
 _DICT = "dict"
 _LIST = 256
-_STRIPES_PER_SEGMENT = 32
+_STRIPES_PER_SEGMENT = 128
 _MAX_REMEMBERED = 10_000
 _DOUBLE, _INTEGER = struct.Struct("d"), struct.Struct("q")
 
@@ -120,6 +121,7 @@ class Columns:
         self._stripe = max(1024, size // _STRIPES_PER_SEGMENT)
         self._columns: dict[tuple[str, str], Column] = {}
         self._bitmaps: dict[Span, Bitmap] = {}
+        self._prefixes: dict[Column, list[Bitmap]] = {}
 
     def column(self, kind: str, field: str) -> Column:
         if (found := self._columns.get((kind, field))) is None:
@@ -140,18 +142,21 @@ class Columns:
 
     def spans(self, condition: Condition) -> list[Span]:
         """For equality, or else existence."""
-        found = set()
-        if isinstance(condition, AnyOf):
-            for kind, value in map(equality_reading, condition.values):
-                start, end, _ = self.column(kind, condition.field)
-                key = _sort_key(kind, value, self._salt)
-                start = bisect_left(self._keys, key, start, end)
-                found.add((start, bisect_right(self._keys, key, start, end)))
-        else:  # every date is a string too
-            found = {
-                self.column(kind, condition.field)[:2] for kind in ("string", "number", "boolean", _DICT)
-            }
-        return sorted(span for span in found if span[0] < span[1])
+        field = condition.field
+        if not isinstance(condition, AnyOf):  # every date is a string too
+            found = [self.column(kind, field)[:2] for kind in ("string", "number", "boolean", _DICT)]
+        elif len(condition.values) == 1:
+            span = self._span(field, *equality_reading(condition.values[0]))
+            return [span] if span[0] < span[1] else []
+        else:
+            found = [self._span(field, *equality_reading(value)) for value in condition.values]
+        return sorted({span for span in found if span[0] < span[1]})
+
+    def _span(self, field: str, kind: str, value: Any) -> Span:
+        start, end, _ = self.column(kind, field)
+        key = _sort_key(kind, value, self._salt)
+        start = bisect_left(self._keys, key, start, end)
+        return start, bisect_right(self._keys, key, start, end)
 
     def lists(self, spans: list[Span]) -> tuple[bitmaps.Rows, bool]:
         """The lists, as `bounds` marks them out, that hold the spans, and whether they hold nothing else."""
@@ -160,30 +165,52 @@ class Columns:
             first, last = bisect_right(bounds, start) - 1, bisect_left(bounds, end)
             exactly = exactly and bounds[first] == start and bounds[last] == end
             parts.append(range(first, last))
-        return np.arange(first, last) if len(parts) == 1 else np.fromiter(
-            set(chain(*parts)), np.int64
-        ), exactly
+        lists = np.arange(first, last) if len(parts) == 1 else np.fromiter(set(chain(*parts)), np.int64)
+        return lists, exactly
+
+    def is_frequent_value(self, span: Span) -> bool:
+        start, end = span
+        return end - start >= self._stripe and self._keys[start] == self._keys[end - 1]
 
     def bitmap(self, spans: list[Span]) -> Bitmap:
-        """Those of frequent values and of wide stripes are kept, at a few bytes for each of their rows."""
-        stripe, loose, kept = self._stripe, [], set()
-        for start, end in spans:
-            inner_start, inner_end = -(-start // stripe) * stripe, end // stripe * stripe
-            if inner_start >= inner_end:
-                loose.append(self.rows[start:end])
-            elif self._keys[start] == self._keys[end - 1]:
-                kept.add((start, end))
+        """Those of frequent values and of wide stripes are kept, at up to 16 bytes for each of their rows."""
+        parts, loose = [], []
+        for span in spans:
+            if self.is_frequent_value(span):
+                parts.append(self._kept(span))
+            elif span[1] - span[0] >= 2 * self._stripe:
+                parts.append(self._wide(*span))
             else:
-                loose += [self.rows[start:inner_start], self.rows[inner_end:end]]
-                kept.update((at, at + stripe) for at in range(inner_start, inner_end, stripe))
-        if not loose and len(kept) == 1:
-            return self._kept(kept.pop())
-        bitmap = bitmaps.of_rows(loose, self.size)
-        for span in kept:
-            bitmap |= self._kept(span)
-        return bitmap
+                loose.append(self.rows[span[0] : span[1]])
+        if loose:
+            parts.append(bitmaps.of_rows(loose, self.size))
+        return reduce(np.bitwise_or, parts)
 
     def _kept(self, span: Span) -> Bitmap:
         if (bitmap := self._bitmaps.get(span)) is None:
             bitmap = self._bitmaps[span] = bitmaps.of_rows([self.rows[span[0] : span[1]]], self.size)
         return bitmap
+
+    def _wide(self, start: int, end: int) -> Bitmap:
+        """Whole stripes of the column, and the rows at either side of them."""
+        column, stripe = self._column_at(start), self._stripe
+        first, last = -((column.start - start) // stripe), (end - column.start) // stripe
+        inner_start, inner_end = column.start + first * stripe, column.start + last * stripe
+        sides = [self.rows[start:inner_start], self.rows[inner_end:end]]
+        if not column.one_value_a_row:
+            stripes = [self._kept((at, at + stripe)) for at in range(inner_start, inner_end, stripe)]
+            return reduce(np.bitwise_or, stripes, bitmaps.of_rows(sides, self.size))
+        if (prefixes := self._prefixes.get(column)) is None:
+            prefixes = [bitmaps.of_rows([], self.size)]
+            for at in range(column.start, column.end - stripe + 1, stripe):
+                prefixes.append(bitmaps.extended(prefixes[-1].copy(), self.rows[at : at + stripe]))
+            self._prefixes[column] = prefixes
+        return bitmaps.extended(prefixes[last] ^ prefixes[first], np.concatenate(sides))
+
+    def _column_at(self, position: int) -> Column:
+        return self._by_start[bisect_right(self._by_start, (position, np.inf)) - 1]
+
+    @cached_property
+    def _by_start(self) -> list[Column]:
+        wide = self._places[self._places[:, 1] - self._places[:, 0] >= self._stripe]
+        return sorted(Column(*place) for place in wide.tolist())

@@ -12,6 +12,8 @@ from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from ragkit import StoreError
+from ragkit_stores.local import tables
+from ragkit_stores.local.watch import Watch, release_deleted, watch
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"rgkt")
@@ -48,7 +50,9 @@ class Database:
     def __init__(self, path: Path | None, *, create: bool) -> None:
         self.name = str(path.parent) if path else ":memory:"
         self._uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}" if path else ":memory:"
+        self._path = path
         self._idle: list[Connection] = []
+        self._seen: tuple[Watch, bytes, int] | None = None
         self._closed = False
         # Waiting here is quicker than SQLite's polling for its lock.
         self._writer = threading.RLock()
@@ -70,10 +74,21 @@ class Database:
         with self._reader:
             return self._run("BEGIN", work, arguments)
 
-    def query(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Likewise, for work that is one statement, and so a transaction of itself."""
+    def version(self) -> int:
+        """That of the latest commit, by any process."""
+        if (seen := self._seen) and seen[0].state() == seen[1]:
+            return seen[2]
         with self._reader:
-            return self._run(None, work, arguments)
+            return self._run(None, self._note_version, ())
+
+    def _note_version(self, connection: Connection) -> int:
+        tables.version(connection)  # from here on, this connection keeps the watched file in being
+        watching = self._path and watch(self._path)
+        state = watching.state() if watching else b""  # first, so that a commit in between makes it stale
+        version = tables.version(connection)
+        if watching:
+            self._seen = watching, state, version
+        return version
 
     def write(self, work: Callable[..., T], *arguments: Any) -> T:
         """Likewise, as the only writer. All of it is on disk when this returns, or none of it."""
@@ -139,6 +154,8 @@ class Database:
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
+        self._seen = None
+        release_deleted()
 
     def close(self) -> None:
         self._closed = True

@@ -24,8 +24,9 @@ _pointer: Any = faiss.swig_ptr
 class _Call:
     """The arguments of a scan, kept for reuse: making FAISS's wrappers takes longer than a small scan."""
 
-    def __init__(self, dimension: int, lists: int, rows: int) -> None:
-        self.query, self.lists = np.zeros(dimension, np.float32), np.zeros(lists, np.int64)
+    def __init__(self, layout: Rows, lists: int, rows: int) -> None:
+        self.layout, self.list_count = layout, 0
+        self.query, self.lists = np.zeros(len(layout), np.float32), np.zeros(lists, np.int64)
         self.allowed, self.no_bias = bitmaps.full(rows), np.zeros(lists, np.float32)
         self.selector = faiss.IDSelectorBitmap(len(self.allowed), _pointer(self.allowed))
         self.unfiltered, self.filtered = faiss.SearchParametersIVF(), faiss.SearchParametersIVF()
@@ -38,12 +39,15 @@ class _Call:
         self.outputs = _pointer(self.scores), _pointer(self.rows)
 
     def run(self, index: Any, query: Vectors, lists: Rows, allowed: Bitmap | None, depth: int) -> Candidates:
-        self.query[: len(query)] = query
+        query.take(self.layout, None, self.query, "clip")
         self.lists[: len(lists)] = lists
         options = self.unfiltered
         if allowed is not None:
             self.allowed[:], options = allowed, self.filtered
-        object.__setattr__(options, "nprobe", len(lists))  # past a wrapper that only looks for misspellings
+        if len(lists) != self.list_count:
+            self.list_count = len(lists)
+            for each in (self.unfiltered, self.filtered):
+                object.__setattr__(each, "nprobe", len(lists))  # past a wrapper that looks for misspellings
         if depth > len(self.rows):
             self.make_room(depth)
         at_query, at_lists, at_bias = self.inputs
@@ -66,17 +70,16 @@ class PackedLists:
         self._packed: set[int] = set()
         self._lock = threading.Lock()
         parts, _, width = codebook.shape
-        self._dimension = parts * width
-        self._flat: Any = faiss.IndexPQ(self._dimension, parts, 4, faiss.METRIC_INNER_PRODUCT)
+        # FAISS has quick kernels for parts of 1, 2 or 4 dimensions. What the query has at a zero is ignored.
+        padded = 1 << (width - 1).bit_length()
+        codebook = np.pad(codebook, ((0, 0), (0, 0), (0, padded - width)))
+        self._layout = (np.arange(parts)[:, None] * width + np.arange(padded)).ravel()
+        dimension = parts * padded
+        self._flat: Any = faiss.IndexPQ(dimension, parts, 4, faiss.METRIC_INNER_PRODUCT)
         faiss.copy_array_to_vector(codebook.ravel(), self._flat.pq.centroids)
         # The lists are always chosen by the caller, so the coarse quantizer stays empty.
         index: Any = faiss.IndexIVFPQFastScan(
-            faiss.IndexFlatIP(self._dimension),
-            self._dimension,
-            len(self.sizes),
-            parts,
-            4,
-            faiss.METRIC_INNER_PRODUCT,
+            faiss.IndexFlatIP(dimension), dimension, len(self.sizes), parts, 4, faiss.METRIC_INNER_PRODUCT
         )
         faiss.copy_array_to_vector(codebook.ravel(), index.pq.centroids)
         index.by_residual, index.is_trained, index.implem = False, True, _RESERVOIR_ON_ONE_THREAD
@@ -93,7 +96,7 @@ class PackedLists:
         try:
             call = self._calls.pop()
         except IndexError:
-            call = _Call(self._dimension, len(self.sizes), len(self._codes))
+            call = _Call(self._layout, len(self.sizes), len(self._codes))
         found = call.run(self._index, query, lists, allowed, depth)
         self._calls.append(call)
         return found

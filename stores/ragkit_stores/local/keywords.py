@@ -113,7 +113,7 @@ def _best(
 ) -> Scored:
     sizes = [len(rows) for rows, _ in postings]
     if not sum(sizes):
-        return np.empty(0, np.intp), np.empty(0)
+        return []
     rows, counts = (np.concatenate(column) for column in zip(*postings, strict=True))
     scores = (
         np.repeat(weights, sizes) * counts / (counts + K1 * (1 - B + B * per_length * lengths.take(rows)))

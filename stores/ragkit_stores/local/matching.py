@@ -18,12 +18,16 @@ class Matches(NamedTuple):
     cover_size: int = 0
     within: Bitmap | None = None
     """It may have bits set past the last row, until it is joined with the rows that are alive."""
+    outside: tuple[Span, ...] = ()
+    """Spans that `within` is known to leave out, so that a search can pass over whole clusters."""
 
     def bitmap(self, columns: Columns) -> Bitmap | None:
         return _intersection(columns.bitmap(self.cover) if self.cover else None, self.within)
 
-    def limited_to(self, bitmap: Bitmap | None) -> "Matches":
-        return Matches(self.cover, self.cover_size, _intersection(self.within, bitmap))
+    def limited_to(self, bitmap: Bitmap | None, outside: tuple[Span, ...] = ()) -> "Matches":
+        return Matches(
+            self.cover, self.cover_size, _intersection(self.within, bitmap), self.outside + outside
+        )
 
 
 EVERY_ROW = Matches()
@@ -42,7 +46,9 @@ def match(where: Filter, columns: Columns) -> Matches | None:
     assert isinstance(where, Not)
     if (excluded := match(where.child, columns)) is None:
         return EVERY_ROW
-    return None if (bitmap := excluded.bitmap(columns)) is None else Matches(within=~bitmap)
+    if (bitmap := excluded.bitmap(columns)) is None:
+        return None
+    return Matches(None, 0, ~bitmap, tuple(excluded.cover or ()) if excluded.within is None else ())
 
 
 def _conjunction(children: tuple[Filter, ...], columns: Columns) -> Matches | None:
@@ -67,9 +73,11 @@ def _conjunction(children: tuple[Filter, ...], columns: Columns) -> Matches | No
 
 
 def _both(left: Matches, right: Matches, columns: Columns) -> Matches:
+    if left is EVERY_ROW:
+        return right
     if right.cover and not (left.cover and left.cover_size <= right.cover_size):
         left, right = right, left
-    return left.limited_to(right.bitmap(columns))
+    return left.limited_to(right.bitmap(columns), right.outside)
 
 
 def _disjunction(children: tuple[Filter, ...], columns: Columns) -> Matches | None:

@@ -9,6 +9,7 @@ import orjson
 from ragkit import Hit, StoreError
 from ragkit.metadata import decode
 from ragkit_stores.local.cachefile import Arrays
+from ragkit_stores.local.ranking import Scored
 from ragkit_stores.local.tables import Block
 
 
@@ -33,13 +34,13 @@ class Payloads:
         self._data: Any = arrays["payloads"].data
         self._bounds: Any = arrays["payload_bounds"].data
 
-    def hits(self, rows: list[int], scores: list[float]) -> list[Hit]:
+    def hits(self, scored: Scored) -> list[Hit]:
         data, bounds = self._data, self._bounds
         try:
-            records = decode(b"[%b]" % b",".join([data[bounds[row] : bounds[row + 1]] for row in rows]))
+            records = decode(b"[%b]" % b",".join([data[bounds[row] : bounds[row + 1]] for row, _ in scored]))
         except ValueError as error:
             raise StoreError("the store's search cache is damaged: delete its ragkit-cache folder") from error
         return [
             Hit(id, text, metadata, score)
-            for (id, text, metadata), score in zip(records, scores, strict=True)
+            for (id, text, metadata), (_, score) in zip(records, scored, strict=True)
         ]

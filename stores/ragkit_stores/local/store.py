@@ -147,9 +147,7 @@ class LocalStore(Store):
 
     def _snapshot(self) -> Snapshot:
         """The segments for the latest commit, by any process."""
-        return self._catalog.at(self._database.query(tables.version)) or self._database.read(
-            self._catalog.current
-        )
+        return self._catalog.at(self._database.version()) or self._database.read(self._catalog.current)
 
     def optimize(self) -> None:
         """Merge the search indexes into one, and give the space of deleted records back."""
@@ -195,12 +193,8 @@ def _seqs(snapshot: Snapshot, where: Filter) -> list[int]:
 
 def _hits(k: int, ranked: list[tuple[Segment, Scored]]) -> list[Hit]:
     if len(ranked) == 1:
-        ((held, (rows, scores)),) = ranked
-        return held.indexes.payloads.hits(rows.tolist(), scores.tolist())
-    candidates = [
-        (score, row, held.indexes.payloads)
-        for held, (rows, scores) in ranked
-        for row, score in zip(rows.tolist(), scores.tolist(), strict=True)
-    ]
-    best = sorted(candidates, key=itemgetter(0), reverse=True)[:k]
-    return [hit for score, row, payloads in best for hit in payloads.hits([row], [score])]
+        ((held, scored),) = ranked
+        return held.indexes.payloads.hits(scored)
+    candidates = [(row, score, held.indexes.payloads) for held, scored in ranked for row, score in scored]
+    best = sorted(candidates, key=itemgetter(1), reverse=True)[:k]
+    return [hit for row, score, payloads in best for hit in payloads.hits([(row, score)])]
