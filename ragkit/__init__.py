@@ -1,4 +1,4 @@
-"""Index documents and search them with filters."""
+"""Index documents, search them with filters, and give agents memory."""
 
 from ragkit.chunking import Chunker, TextChunker
 from ragkit.documents import Chunk, Document
@@ -14,13 +14,17 @@ from ragkit.errors import (
 )
 from ragkit.filters import F, Filter
 from ragkit.index import Index, Passage, Report
+from ragkit.memory import Memory, Recalled, Remembered
+from ragkit.messages import Message
 from ragkit.reader import Reader
 from ragkit.records import Hit, Record
+from ragkit.rerankers import CrossEncoder, Reranker
 from ragkit.store import Settings, Store, open_store
 
 __all__ = [
     "Chunk",
     "Chunker",
+    "CrossEncoder",
     "Document",
     "Embedder",
     "EmbedderError",
@@ -31,13 +35,18 @@ __all__ = [
     "Hit",
     "Index",
     "InputError",
+    "Memory",
+    "Message",
     "MiniLM",
     "Passage",
     "RagkitError",
     "ReadError",
     "Reader",
+    "Recalled",
     "Record",
+    "Remembered",
     "Report",
+    "Reranker",
     "Settings",
     "Store",
     "StoreError",

@@ -1,13 +1,20 @@
 """A store together with the embedder whose vectors it holds."""
 
-from numpy.typing import ArrayLike
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
 
 from ragkit.analysis import ANALYSER
 from ragkit.embedders import Embedder, describe, identity, restore
+from ragkit.embedders.base import Kind
 from ragkit.errors import EmbedderError, InputError, RagkitError, StoreError
+from ragkit.records import Vectors
 from ragkit.store import Location, Settings, Store, open_store
 
 _EMBEDDER_PARTS = ("embed", "count_tokens", "dimension", "max_tokens")
+_QUESTIONS = ("How deep is the sea?", "Which file is too large?", "Who wrote this law?", "When is rent due?")
+_REMARKS = ("I love my new bike.", "We had soup for lunch.", "Thanks, that helps a lot!", "My sister paints.")
 
 
 class Space:
@@ -48,16 +55,26 @@ class Space:
                 self.store.claim(Settings(self.store.format, self._kind, identity(embedder), ANALYSER))
             )
 
-    def embed_query(self, query: str) -> ArrayLike:
+    def embed_query(self, query: str) -> Vectors:
+        vector: Vectors = self.embed([query], "query")[0]
+        return vector
+
+    def embed(self, texts: Sequence[str], kind: Kind = "passage") -> Vectors:
         try:
-            vector: ArrayLike = self.embedder.embed([query], kind="query")[0]
+            return np.asarray(self.embedder.embed(list(texts), kind=kind), np.float32)
         except RagkitError:
             raise
         except Exception as error:
             raise EmbedderError(
-                f"the embedder failed on the query: {type(error).__name__}: {error}"
+                f"the embedder failed on the {kind}: {type(error).__name__}: {error}"
             ) from error
-        return vector
+
+    @cached_property
+    def background(self) -> float:
+        """The similarity of unrelated texts: near 0 for some models, and above 0.7 for others."""
+        vectors = self.embed(_QUESTIONS + _REMARKS, "query")
+        questions, remarks = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), 2)
+        return float((questions @ remarks.T).mean())
 
     def close(self) -> None:
         if self._owns_store:

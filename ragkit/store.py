@@ -169,6 +169,9 @@ class Store(ABC):
     def optimize(self) -> None:  # noqa: B027
         """Finish pending index work now. Correctness never depends on it."""
 
+    def purge(self) -> None:  # noqa: B027
+        """Erase what is left of deleted records from the store's files, where the engine allows it."""
+
     def close(self) -> None:  # noqa: B027
         """Release files and connections."""
 

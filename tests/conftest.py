@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from helpers import WordEmbedder
-from ragkit import Index, open_store
+from ragkit import Index, Memory, open_store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -30,6 +30,11 @@ def embedder():
 def index(tmp_path, embedder):
     with Index(tmp_path / "kb", embedder=embedder) as opened:
         yield opened
+
+
+@pytest.fixture
+def memory(store, embedder):
+    return Memory(store, embedder=embedder)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import re
+import subprocess
 import zlib
 from datetime import UTC, date, datetime, timedelta, timezone
 
@@ -55,6 +56,12 @@ def random_vectors(count, dimension=8, seed=0):
 def put(store, metadata_by_id):
     records = [Record(id, f"common {id}", metadata) for id, metadata in metadata_by_id.items()]
     store.upsert(records, random_vectors(len(records)))
+
+
+def bytes_under(folder):
+    """Read by another process, since closing a file here would drop SQLite's locks on it."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
 
 
 def ids(found):

@@ -9,10 +9,14 @@ from typing import Annotated
 
 import typer
 
-from ragkit.cli.documents import AsJson
+from ragkit.cli.memory import Rerank
+from ragkit.cli.options import AsJson
 from ragkit.cli.progress import progress_bar
 from ragkit.cli.terminal import line, print_json, warn
 from ragkit.errors import InputError
+from ragkit.memory import Memory
+from ragkit.rerankers import CrossEncoder
+from ragkit.store import store_class
 
 app = typer.Typer(help="Measure on your own data.")
 
@@ -68,3 +72,49 @@ def stores(
         Console().print(*display.tables(results))
     if plot:
         display.plot(results, title, plot)
+
+
+@app.command()
+def memory(
+    file: Annotated[Path, typer.Argument(help="Conversations and questions in LoCoMo's JSON format.")],
+    store: Annotated[
+        str | None, typer.Option(help="Measure beside this store, whose data is never touched.")
+    ] = None,
+    k: Annotated[int, typer.Option("-k", min=1)] = 10,
+    one_at_a_time: Annotated[
+        bool, typer.Option("--one-at-a-time", help="Add turns singly, not by session.")
+    ] = False,
+    rerank: Rerank = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score memory: how much of each question's evidence is recalled, and how fast."""
+    from ragkit.bench import measure_memory, read_conversations
+
+    conversations, reranker = read_conversations(file), CrossEncoder() if rerank else None
+    if reranker:
+        reranker.score("load", ["now, rather than fail after all the turns are added"])
+    store = store or tempfile.gettempdir()
+    with store_class(store).scratch(store) as location, Memory(location, reranker=reranker) as opened:
+        result = measure_memory(opened, conversations, k, one_at_a_time=one_at_a_time)
+    if as_json:
+        print_json(asdict(result))
+        return
+    shares = {
+        f"evidence recall@{k}": result.recall,
+        **{f"  category {name}": share for name, share in result.by_category.items()},
+        **{f"  conversation {number}": share for number, share in enumerate(result.by_conversation, 1)},
+        "recall, if rendered for a prompt": result.rendered_recall,
+        "nothing rendered for general questions": result.silent_on_general,
+        "nothing rendered for another conversation's": result.silent_on_others,
+    }
+    typer.echo(
+        f"{result.turns:,} turns, {result.questions:,} questions ({result.skipped:,} more have no evidence)"
+    )
+    for label, share in shares.items():
+        if share is not None:
+            typer.echo(f"{line(label):45}{share:6.3f}")
+    for label, milliseconds in (
+        (f"add a {'turn' if one_at_a_time else 'session'}", result.add_ms),
+        ("recall", result.recall_ms),
+    ):
+        typer.echo(f"{label + ', median':45}{milliseconds:6.1f} ms")

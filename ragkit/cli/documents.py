@@ -1,41 +1,33 @@
 """The commands that work on an index."""
 
-import json
 from collections import Counter
-from contextlib import suppress
 from typing import Annotated, Any
 
-import orjson
 import typer
 
 from ragkit.cli.hits import print_hits, shortened
+from ragkit.cli.options import AsJson, Meta, Wheres, filter_of, metadata_of
 from ragkit.cli.progress import progress_bar
 from ragkit.cli.terminal import line, print_json, warn
 from ragkit.embedders import describe
 from ragkit.errors import InputError
-from ragkit.filters import Filter, every, parse
 from ragkit.index import Index, Mode, Report
 from ragkit.index.index import check_question
-from ragkit.index.layout import check_metadata
 from ragkit.index.sources import existing, resolve
-from ragkit.metadata import scalar_problem
 
 StoreOption = Annotated[str, typer.Option(envvar="RAGKIT_STORE", help="The store: a folder or a URL.")]
 Namespace = Annotated[str | None, typer.Option(help="Work within this tenant's documents.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DEFAULT_STORE = ".ragkit"
 
 
 def index(
     paths: Annotated[list[str], typer.Argument(help="Files and folders.")],
     store: StoreOption = DEFAULT_STORE,
-    meta: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Metadata; replaces what was given before.")
-    ] = None,
+    meta: Meta = None,
     namespace: Namespace = None,
 ) -> None:
     """Index files and folders, or bring them up to date."""
-    metadata = _metadata(meta) if meta else None
+    metadata = metadata_of(meta)
     with _open(store, namespace, paths) as opened:
         report = _add(opened, paths, metadata)
     typer.echo(report)
@@ -51,10 +43,7 @@ def search(
     paths: Annotated[
         list[str] | None, typer.Argument(help="Bring these up to date, and search only them.")
     ] = None,
-    where: Annotated[
-        list[str] | None,
-        typer.Option(help="A filter, such as: page <= 20 and type == 'pdf'. All given must match."),
-    ] = None,
+    where: Wheres = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many hits.")] = 5,
     mode: Mode = "hybrid",
     store: StoreOption = DEFAULT_STORE,
@@ -62,7 +51,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search the store, or the given files and folders."""
-    query, tree = check_question(query), every(map(_filter, where or []))
+    query, tree = check_question(query), filter_of(where)
     with _open(store, namespace, paths or []) as opened:
         report = _add(opened, paths, None) if paths else Report()
         hits = opened.search(query, k, tree, mode=mode, paths=paths or None)
@@ -120,36 +109,3 @@ def _add(opened: Index, paths: list[str], metadata: dict[str, Any] | None) -> Re
     for source, cause in report.failed.items():
         warn(f"failed {shortened(source)}: {cause}")
     return report
-
-
-def _filter(text: str) -> Filter:
-    """The text spelling, or the dict spelling as JSON."""
-    try:
-        where = parse(orjson.loads(text) if text.lstrip().startswith("{") else text)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"--where starts with '{{' but is not JSON: {error}") from None
-    if where is None:  # most often an unset shell variable, which must not widen the search
-        raise InputError("--where is empty")
-    return where
-
-
-def _metadata(pairs: list[str]) -> dict[str, Any]:
-    """A key that is given several times gets the list of its values."""
-    values: dict[str, list[Any]] = {}
-    for pair in pairs:
-        key, equals, text = pair.partition("=")
-        if not key or not equals:
-            raise InputError(f"--meta takes key=value, not {pair!r}")
-        values.setdefault(key, []).append(_typed(text))
-    metadata = {key: listed[0] if len(listed) == 1 else listed for key, listed in values.items()}
-    check_metadata(metadata)
-    return metadata
-
-
-def _typed(text: str) -> Any:
-    """JSON, unless reading it so would lose something: 007, 1.10 and a 20-digit id stay strings."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(text)
-        if isinstance(value, (str, list, dict)) or (json.dumps(value) == text and not scalar_problem(value)):
-            return value
-    return text

@@ -72,9 +72,12 @@ class CacheFile:
         }
 
     def is_intact(self) -> bool:
-        """To be asked before each use: touching the mapping of a truncated file would end the process."""
+        """To be asked before each use: touching the mapping of a truncated file would end the process.
+
+        A file that was deleted or replaced is let go too, so that the disk can forget it.
+        """
         return self._current_state() == self._state
 
-    def _current_state(self) -> tuple[int, int]:
+    def _current_state(self) -> tuple[int, int, int]:
         status = os.fstat(self._descriptor)
-        return status.st_size, status.st_mtime_ns
+        return status.st_size, status.st_mtime_ns, status.st_nlink

@@ -8,9 +8,12 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
 
+import numpy as np
+
 from ragkit_stores.local import cachefile, segment, tables
-from ragkit_stores.local.cachefile import CacheFile
+from ragkit_stores.local.cachefile import Arrays, CacheFile
 from ragkit_stores.local.keywords import ROW_BITS
+from ragkit_stores.local.scrubbing import scrubbed
 from ragkit_stores.local.segment import Indexes, Segment
 from ragkit_stores.local.tables import Head
 
@@ -66,6 +69,16 @@ class Catalog:
             self._sweep(snapshot)
             return snapshot
 
+    def scrub(self, connection: Connection) -> None:
+        """Leave no file that holds a deleted record. To be called as the only writer."""
+        self.current(connection, writing=True)
+        with self._lock:
+            if (snapshot := self._snapshot) is not None:
+                segments = [_scrubbed(held, snapshot.head) for held in snapshot.segments]
+                self._snapshot = snapshot = Snapshot(snapshot.head, segments)
+                for path in self._files() - _paths(snapshot.segments):
+                    path.unlink(missing_ok=True)
+
     def release(self) -> None:
         self._snapshot = None
 
@@ -89,16 +102,10 @@ class Catalog:
         return usable
 
     def _build(self, connection: Connection, head: Head, part: _Part) -> Segment:
-        arrays, file = segment.build(connection, head, part.after, part.last, part.size), None
+        arrays = segment.build(connection, head, part.after, part.last, part.size)
         if self._folder and part.size >= MIN_CACHED_ROWS:
-            path = self._folder / f"{head.version}-{part.after}-{part.last}{_SUFFIX}"
-            try:
-                self._folder.mkdir(exist_ok=True)
-                cachefile.write(path, arrays)
-                file = CacheFile(path)
-            except OSError as error:
-                logger.info("%s stays in memory: %s", path, error)
-        return Segment.of(Indexes(file.arrays if file else arrays, file))
+            return Segment.of(_cached(arrays, self._folder))
+        return Segment.of(Indexes(arrays))
 
     def _sweep(self, snapshot: Snapshot) -> None:
         for path in self._files() - _paths(snapshot.segments):
@@ -115,6 +122,27 @@ class Catalog:
             if self._folder:
                 return set(self._folder.iterdir())
         return set()
+
+
+def _scrubbed(held: Segment, head: Head) -> Segment:
+    old = held.indexes
+    if old.file is None or held.size == Segment.of(old).size:
+        return held
+    origin = np.array([old.after, old.last, head.version, head.nonce])
+    return Segment.of(_cached(scrubbed(old.arrays, held.alive) | {"origin": origin}, old.file.path.parent))
+
+
+def _cached(arrays: Arrays, folder: Path) -> Indexes:
+    after, last, version, _ = arrays["origin"].tolist()
+    path = folder / f"{version}-{after}-{last}{_SUFFIX}"
+    try:
+        folder.mkdir(exist_ok=True)
+        cachefile.write(path, arrays)
+        file = CacheFile(path)
+    except OSError as error:
+        logger.info("%s stays in memory: %s", path, error)
+        return Indexes(arrays)
+    return Indexes(file.arrays, file)
 
 
 def _intact(held: Segment) -> bool:

@@ -13,11 +13,12 @@ from typing import Any, TypeVar
 
 from ragkit import StoreError
 from ragkit_stores.local import tables
+from ragkit_stores.local.tables import BUSY_SECONDS
 from ragkit_stores.local.watch import Watch, release_deleted, watch
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"rgkt")
-BUSY_SECONDS = 600  # another process may be writing a large batch, or compacting
+
 
 # A record is never changed in place: writing it again gives it a new seq. So an index of a range of seqs
 # stays true except for deletions, which `commits` logs. The nonce ties a cache to this very history,

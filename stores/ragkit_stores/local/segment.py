@@ -84,7 +84,8 @@ class Segment:
 
     @classmethod
     def of(cls, indexes: Indexes) -> "Segment":
-        return cls(indexes, bitmaps.full(len(indexes.seqs)), len(indexes.seqs))
+        alive = indexes.arrays["alive"] if "alive" in indexes.arrays else bitmaps.full(len(indexes.seqs))
+        return cls(indexes, alive, bitmaps.count(alive))
 
     @property
     def dead(self) -> int:

@@ -154,6 +154,13 @@ class LocalStore(Store):
         self._finish(optimize=True)
         self._database.maintain(tables.compact)
 
+    def purge(self) -> None:
+        """Afterwards, nothing of a deleted record is in any of the store's files."""
+        self._snapshot()  # the bulk of any catching up, before others are locked out
+        # This waits for those who still read an older state, and so might yet write a cache of it.
+        self._database.maintain(tables.compact)
+        self._database.write(self._catalog.scrub)
+
     def _finish(self, *, optimize: bool) -> None:
         self._leaves_work = False
         head, segments = self._database.read(

@@ -1,7 +1,8 @@
 """Every statement that reads or writes the store's tables."""
 
+import time
 from collections.abc import Iterator, Sequence
-from sqlite3 import Connection
+from sqlite3 import Connection, OperationalError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from ragkit.store import Batch, check_dimension
 
 Seqs = NDArray[np.int64]
 
+BUSY_SECONDS = 600  # another process may be writing a large batch, or compacting
 _PER_STATEMENT = 500
 _BLOCK = 1024
 _IN_RANGE = "WHERE seq > ? AND seq <= ? ORDER BY seq"
@@ -95,13 +97,27 @@ def prune_log(connection: Connection, oldest_needed: int) -> None:
 
 
 def compact(connection: Connection) -> None:
-    """Give back the room that deletions left inside pages, once that is worth a rewrite of the file."""
+    """Rewrite the file if anything has been deleted since it last was.
+
+    That gives the room back, and erases the copies that SQLite leaves, even with secure_delete, when it moves
+    a row to another page.
+    """
     now = head(connection)
     deleted = now.last_seq - now.size
-    if deleted - (setting(connection, "deleted_when_compacted") or 0) > now.size // 10:
+    if deleted > (setting(connection, "deleted_when_compacted") or 0):
         connection.execute("VACUUM")
         connection.execute("INSERT OR REPLACE INTO settings VALUES ('deleted_when_compacted', ?)", (deleted,))
-    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    _empty_log(connection)
+
+
+def _empty_log(connection: Connection) -> None:
+    """SQLite's write-ahead log holds old versions of pages."""
+    # SQLite does not wait for another checkpoint, as it does for readers and writers.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            raise OperationalError("another connection kept its log from being emptied")
+        time.sleep(0.01)
 
 
 def setting(connection: Connection, name: str) -> Any:

@@ -1,0 +1,93 @@
+"""Gather the turns and facts that could answer a question."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from ragkit.filters import Filter, Or
+from ragkit.memory.fields import CREATED_AT, PART, POSITION, THREAD
+from ragkit.memory.layout import Stored, own
+from ragkit.memory.question import Question
+from ragkit.records import Hit
+from ragkit.space import Space
+
+DEPTH = 50
+TOLD_WITHIN = timedelta(10)  # people tell of things in the days after them
+VECTOR_SHARE = 0.6
+_LEAST_SCALE = 0.4  # of the best similarity, so that near ties stay near
+_ANCHORS, _NEIGHBOURS = 8, (-2, -1, 1, 2)
+
+
+@dataclass(slots=True)
+class Candidate:
+    """One memory, by its record that matched best. Its two scores run from 0 to 1."""
+
+    record: Stored
+    meaning: float = 0.0
+    keywords: float = 0.0
+
+    @property
+    def match(self) -> float:
+        return VECTOR_SHARE * self.meaning + (1 - VECTOR_SHARE) * self.keywords
+
+
+@dataclass(frozen=True)
+class Gathered:
+    candidates: list[Candidate]
+    by_meaning: list[Hit]
+    by_keywords: list[Hit]
+
+
+def gather(space: Space, question: Question, k: int, where: Filter) -> Gathered:
+    store, depth, vector = space.store, max(DEPTH, 2 * k), space.embed_query(question.topic)
+    by_meaning = store.search(vector, depth, where)
+    if not by_meaning:
+        return Gathered([], [], [])
+    by_keywords = store.search_text(question.topic, depth, where)
+    # What a search missed scores at most its last hit. Of all of a small memory, half is taken for noise.
+    floor = by_meaning[-1 if len(by_meaning) == depth else len(by_meaning) // 2].score
+    keywords = _scaled(by_keywords, by_keywords[-1].score if len(by_keywords) == depth else 0, share=1)
+    timely: list[Hit] = []
+    if question.period and len(by_meaning) == depth:  # or else a long history may crowd the period out
+        start, end, _ = question.period
+        during = where & (CREATED_AT >= start) & (CREATED_AT < _later(end))
+        if timely := store.search(vector, depth // 2, during):
+            floor = min(floor, timely[:k][-1].score)
+            keywords += _scaled(store.search_text(question.topic, depth // 2, during), 0, share=0.5)
+    top = by_meaning[0].score
+    scale = max(top - floor, _LEAST_SCALE * (top - space.background), 1e-6)
+    meaning = [(hit, max(hit.score - floor, 0) / scale) for hit in by_meaning + timely]
+
+    found: dict[str, Candidate] = {}
+    best_part: dict[str, float] = {}
+    for signal, hits in (("meaning", meaning), ("keywords", keywords)):
+        for hit, score in hits:
+            candidate = found.get(id := own(hit)["id"]) or found.setdefault(id, Candidate(hit))
+            setattr(candidate, signal, max(score, getattr(candidate, signal)))
+            if score >= best_part.get(id, 0):
+                candidate.record, best_part[id] = hit, score
+    if (near := _near_the_best(list(found.values()))) is not None:
+        for record in store.scan(where & near & ~PART.exists()):
+            found.setdefault(own(record)["id"], Candidate(record))
+    return Gathered(list(found.values()), by_meaning, by_keywords)
+
+
+def _later(end: datetime) -> datetime:
+    return end + TOLD_WITHIN if end.year < datetime.max.year else end
+
+
+def _scaled(hits: list[Hit], floor: float, share: float) -> list[tuple[Hit, float]]:
+    return [(hit, share * (hit.score - floor) / (hits[0].score or 1)) for hit in hits]
+
+
+def _near_the_best(candidates: list[Candidate]) -> Filter | None:
+    """The neighbours that are not candidates yet. An answer often shares no word with its question."""
+    turns = [own(each.record) for each in sorted(candidates, key=lambda each: -each.match)]
+    places = [(turn["thread"], turn["position"]) for turn in turns if "thread" in turn]
+    near = {(thread, position + step) for thread, position in places[:_ANCHORS] for step in _NEIGHBOURS}
+    wanted: dict[str, list[int]] = defaultdict(list)
+    for thread, position in near.difference(places):
+        if position >= 0:
+            wanted[thread].append(position)
+    parts = tuple((THREAD == thread) & POSITION.any_of(positions) for thread, positions in wanted.items())
+    return Or(parts) if parts else None

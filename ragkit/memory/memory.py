@@ -1,0 +1,265 @@
+"""`Memory`: conversations and facts in, the ones that answer a question out."""
+
+import builtins
+import time
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, Self
+
+from ragkit.embedders import Embedder
+from ragkit.errors import InputError
+from ragkit.events import Searched, emit
+from ragkit.filters import And, Filter, Where, parse
+from ragkit.index.index import check_question
+from ragkit.index.layout import check_metadata
+from ragkit.memory import layout, prompt
+from ragkit.memory.candidates import gather
+from ragkit.memory.facts import Facts, check_fact
+from ragkit.memory.fields import CREATED_AT, EXPIRES_AT, KEY, USER
+from ragkit.memory.forgetting import ANY, Selector, forget, owned
+from ragkit.memory.items import Recalled, Remembered
+from ragkit.memory.layout import own
+from ragkit.memory.question import Question
+from ragkit.memory.ranking import Ranked, rank, rerank
+from ragkit.memory.relatedness import is_related, relatedness
+from ragkit.memory.scope import Scope
+from ragkit.memory.turns import MessageLike, Turns, worth_keeping
+from ragkit.messages import Moment, check_name, moment
+from ragkit.metadata import instant
+from ragkit.rerankers import Reranker
+from ragkit.space import Space
+from ragkit.store import Location, Store, check_k
+
+
+class Memory:
+    """What users said and what is known of them, in a folder (made if missing), at a URL, or in a Store.
+
+    Every call names its user. What is written with an `agent` is recalled only with that agent. What is
+    written with a `group` is recalled by everyone who names that group, and only so.
+    """
+
+    def __init__(
+        self,
+        location: Location | Store,
+        *,
+        embedder: Embedder | None = None,
+        reranker: Reranker | None = None,
+        create: bool = True,
+    ) -> None:
+        if reranker is not None and not callable(getattr(reranker, "score", None)):
+            raise InputError(f"a reranker needs score(query, texts), as CrossEncoder() has: {reranker!r}")
+        self.reranker = reranker
+        self._space = Space(location, "memory", embedder, create=create)
+        self._turns, self._facts = Turns(self._space), Facts(self._space)
+
+    @property
+    def store(self) -> Store:
+        return self._space.store
+
+    @property
+    def embedder(self) -> Embedder:
+        return self._space.embedder
+
+    def add(
+        self,
+        messages: MessageLike | Iterable[MessageLike],
+        *,
+        user: str,
+        session: str | None = None,
+        agent: str | None = None,
+        group: str | None = None,
+    ) -> int:
+        """Keep what the user and the assistant said, word for word.
+
+        A message id that the session already has is the same turn. Returns how many were new or changed.
+        """
+        scope, session = Scope(user, agent, group), _optional("session", session)
+        return self._turns.add(worth_keeping(messages), scope, session)
+
+    def remember(
+        self,
+        text: str,
+        *,
+        user: str,
+        key: str | None = None,
+        session: str | None = None,
+        sources: Iterable[str] = (),
+        metadata: Mapping[str, Any] | None = None,
+        created_at: Moment | None = None,
+        expires: Moment | timedelta | None = None,
+        agent: str | None = None,
+        group: str | None = None,
+    ) -> Remembered:
+        """Keep a fact or a preference. It supersedes an older one with the same `key`.
+
+        It is forgotten with its `session`, or with any of its `sources`: the ids of turns, or of messages in
+        that session. `expires` is a time, or how long it holds.
+        """
+        scope, key, session = Scope(user, agent, group), _optional("key", key), _optional("session", session)
+        check_fact(text)
+        check_metadata({} if metadata is None else metadata)
+        created = _now("created_at", created_at)
+        return self._facts.remember(
+            text, scope, key, session, sources, metadata, created, _expiry(created, expires)
+        )
+
+    def recall(
+        self,
+        query: str,
+        *,
+        user: str,
+        k: int = 10,
+        where: Where = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        now: Moment | None = None,
+        agent: str | None = None,
+        group: str | None = None,
+    ) -> builtins.list[Recalled]:
+        """The `k` turns and current facts that best answer the query, from all sessions, best first.
+
+        They are from `since` on and before `until`. `now` is what "last week" and expiry are counted from.
+        """
+        started = time.perf_counter()
+        visible, query, k = Scope(user, agent, group).visible(), check_question(query), check_k(k)
+        present = _now("now", now)
+        conditions = [visible, ~(EXPIRES_AT <= present), *_during(since, until), parse(where)]
+        tree = And(tuple(condition for condition in conditions if condition is not None))
+        question = Question.read(query, present, self._space, visible)
+        gathered = gather(self._space, question, k, tree)
+        found = []
+        if gathered.candidates and k:
+            ranked = rank(gathered.candidates, question, user)
+            if self.reranker is not None:
+                ranked = rerank(ranked, query, k, self.reranker)
+            related = relatedness(question, gathered, partial(self.store.count, tree))
+            found = [Recalled(**fields, relatedness=related) for fields in self._results(ranked, k)]
+        emit(Searched("memory", len(found), time.perf_counter() - started))
+        return found
+
+    def _results(self, ranked: Ranked, k: int) -> builtins.list[dict[str, Any]]:
+        best: dict[str, tuple[float, layout.Stored]] = {}
+        for score, candidate in ranked:  # a fact that several people know is one result
+            if len(best) < k:
+                facts = own(candidate.record)
+                best.setdefault(
+                    facts.get("wording", facts["id"]) + facts.get("key", ""), (score, candidate.record)
+                )
+        long_turns = [record for _, record in best.values() if "parts" in own(record)]
+        parts = self.store.get([id for record in long_turns for id in layout.part_ids(record)])
+        return [
+            layout.fields_of([part for part in parts if own(part)["id"] == own(record)["id"]] or [record])
+            | {"score": score, "excerpt": layout.text_of(record)}
+            for score, record in best.values()
+        ]
+
+    def render(
+        self,
+        found: Iterable[Recalled],
+        max_tokens: int = 1000,
+        *,
+        count_tokens: Callable[[str], int] | None = None,
+        always: bool = False,
+    ) -> str:
+        """What `recall` found as a block for a prompt: the best that fit, dated and oldest first.
+
+        It is empty if the question was about nothing in the memory, unless `always`.
+        """
+        if isinstance(max_tokens, bool) or not isinstance(max_tokens, int) or max_tokens < 0:
+            raise InputError(f"max_tokens must be a whole number, 0 or more, not {max_tokens!r}")
+        listed = builtins.list(found) if isinstance(found, Iterable) else [found]
+        if not all(isinstance(item, Recalled) for item in listed):
+            raise InputError("render takes the list that recall returned")
+        related = [item for item in listed if always or is_related(item.relatedness, self._space.background)]
+        return prompt.render(related, max_tokens, count_tokens or self.embedder.count_tokens)
+
+    def list(
+        self,
+        *,
+        user: str,
+        session: str | None = None,
+        where: Where = None,
+        history: bool = False,
+        agent: str | None = None,
+        group: str | None = None,
+    ) -> builtins.list[Remembered]:
+        """All that the user wrote, oldest first. `history` adds superseded and expired facts."""
+        named = {"session": session, "agent": agent, "group": group}
+        mine = owned(user, **{name: value for name, value in named.items() if value is not None})
+        tree, now = parse(where), instant(datetime.now(UTC)) or 0
+        items = layout.items_of(self.store.scan(mine if tree is None else mine & tree))
+        return [
+            item
+            for item in items
+            if history
+            or not (item.superseded or (item.expires_at and (instant(item.expires_at) or 0) <= now))
+        ]
+
+    def history(self, key: str, *, user: str) -> builtins.list[Remembered]:
+        """Every fact that the user has had under `key`, oldest first."""
+        return layout.items_of(
+            self.store.scan((USER == check_name("user", user)) & (KEY == check_name("key", key)))
+        )
+
+    def restore(self, id: str, *, user: str) -> Remembered:
+        """Make a superseded fact current again. The one that it replaces stays in the history."""
+        return self._facts.restore(check_name("id", id), check_name("user", user), datetime.now(UTC))
+
+    def export(self, *, user: str) -> builtins.list[dict[str, Any]]:
+        """Everything that is kept of the user, history included, as plain JSON values."""
+        return [item.to_dict() for item in self.list(user=user, history=True)]
+
+    def forget(
+        self,
+        *,
+        user: str,
+        id: Selector = ANY,
+        session: Selector = ANY,
+        agent: Selector = ANY,
+        group: Selector = ANY,
+    ) -> int:
+        """Remove the user's memories that meet every selector given, and the facts drawn from them.
+
+        `id` is a memory's or a message's. None or an empty selector is an error. Returns how many went.
+        """
+        named = {"id": id, "session": session, "agent": agent, "group": group}
+        return forget(self.store, user, {name: value for name, value in named.items() if value is not ANY})
+
+    def close(self) -> None:
+        """Close the store, unless it was passed in open."""
+        self._space.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _optional(what: str, name: str | None) -> str | None:
+    return None if name is None else check_name(what, name)
+
+
+def _now(what: str, given: Moment | None) -> datetime:
+    return datetime.now(UTC) if given is None else moment(what, given)
+
+
+def _expiry(created: datetime, expires: Moment | timedelta | None) -> datetime | None:
+    try:
+        return (
+            created + expires
+            if isinstance(expires, timedelta)
+            else None
+            if expires is None
+            else moment("expires", expires)
+        )
+    except OverflowError:
+        raise InputError(f"expires is too far off: {expires}") from None
+
+
+def _during(since: Moment | None, until: Moment | None) -> tuple[Filter | None, Filter | None]:
+    return (
+        None if since is None else CREATED_AT >= moment("since", since),
+        None if until is None else CREATED_AT < moment("until", until),
+    )

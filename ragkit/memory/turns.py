@@ -1,0 +1,133 @@
+"""Store the turns of a conversation."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from ragkit.chunking import TextChunker
+from ragkit.documents import Document
+from ragkit.errors import InputError
+from ragkit.index.layout import check_metadata, digest
+from ragkit.memory import layout
+from ragkit.memory.fields import PART, POSITION, THREAD
+from ragkit.memory.items import Remembered
+from ragkit.memory.layout import own
+from ragkit.memory.prompt import without_recalled
+from ragkit.memory.question import name_words
+from ragkit.memory.scope import Scope
+from ragkit.messages import Message
+from ragkit.metadata import storable
+from ragkit.records import Record
+from ragkit.space import Space
+
+MessageLike = Message | Mapping[str, Any]
+
+MAX_TURN_LENGTH = 10_000_000
+_STEP = 512
+
+
+def worth_keeping(given: MessageLike | Iterable[MessageLike]) -> list[Message]:
+    """What the user and the assistant said, once for each id. If any message is refused, all are."""
+    if isinstance(given, (Message, Mapping, Remembered)):
+        given = [given]
+    if isinstance(given, (str, bytes)) or not isinstance(given, Iterable):
+        raise InputError(f"add takes Messages or dicts, not {type(given).__name__}: try Message.user(text)")
+    kept: dict[str, Message] = {}
+    for number, item in enumerate(given, 1):
+        if isinstance(item, Remembered):
+            continue
+        try:
+            message = item if isinstance(item, Message) else Message.from_dict(item)
+            check_metadata(message.metadata)
+            if len(message.content) > MAX_TURN_LENGTH:
+                raise InputError(f"a turn may be {MAX_TURN_LENGTH:,} characters long")
+        except InputError as error:
+            raise InputError(f"message {number}: {error}") from None
+        if message.role in ("user", "assistant") and (said := without_recalled(message.content)).strip():
+            kept[message.id] = message if said == message.content else replace(message, content=said)
+    return list(kept.values())
+
+
+class Turns:
+    def __init__(self, space: Space) -> None:
+        self._space, self._store = space, space.store
+        self._numbering = threading.Lock()
+
+    def add(self, messages: list[Message], scope: Scope, session: str | None) -> int:
+        steps = (messages[start : start + _STEP] for start in range(0, len(messages), _STEP))
+        return sum(self._add(step, scope, session) for step in steps)
+
+    def _add(self, messages: list[Message], scope: Scope, session: str | None) -> int:
+        self._space.claim()
+        thread = digest(scope.audience, session or "")
+        by_id = {scope.id_of("turn", session or "", message.id): message for message in messages}
+        earlier = {first.id: first for first in self._store.get(by_id)}
+        turns = {
+            id: self._records(id, message, scope, {"session": session, "thread": thread})
+            for id, message in by_id.items()
+            if id not in earlier or not self._is_stored(message, earlier[id])
+        }
+        if not (records := [record for parts in turns.values() for record in parts]):
+            return 0
+        vectors = self._space.embed([record.text for record in records])
+        with self._numbering:
+            following = self._next_position(thread)
+            for id, parts in turns.items():
+                position = own(earlier[id])["position"] if id in earlier else following
+                following += id not in earlier
+                for record in parts:
+                    own(record)["position"] = position
+            self._store.upsert(records, vectors)
+        left_over = [
+            part for id in earlier.keys() & turns for part in layout.part_ids(earlier[id])[len(turns[id]) :]
+        ]
+        self._store.delete(ids=left_over)
+        return len(turns)
+
+    def _is_stored(self, message: Message, first: Record) -> bool:
+        """Its time is not compared, since a message that is made again from a dict gets a new one."""
+        stored = layout.fields_of([first, *self._store.get(layout.part_ids(first)[1:])])
+        given = {
+            "text": message.content,
+            "role": message.role,
+            "speaker": message.name,
+            "metadata": message.metadata,
+        }
+        return all(stored[name] == value for name, value in given.items())
+
+    def _records(self, id: str, message: Message, scope: Scope, place: dict[str, Any]) -> list[Record]:
+        text = message.content
+        chunks = TextChunker(embedder=self._space.embedder).split(
+            Document(id, storable(text), headings=False)
+        )
+        cuts = [0, *[chunk.start for chunk in chunks][1:], len(text)]
+        shared = place | {
+            "id": id,
+            "kind": "turn",
+            "message_id": message.id,
+            "role": message.role,
+            "speaker": message.name,
+            "names": [word.casefold() for word in name_words(message.name or "")],
+            "created_at": message.created_at.isoformat(),
+            "parts": len(cuts) - 1 if len(cuts) > 2 else None,
+        }
+        return [
+            layout.record_of(
+                layout.part_id(id, part),
+                text[start:end],
+                scope,
+                message.metadata,
+                shared | {"part": part or None},
+            )
+            for part, (start, end) in enumerate(pairwise(cuts))
+        ]
+
+    def _next_position(self, thread: str) -> int:
+        """Two processes may be given the same one, and their turns then share their neighbours."""
+        turns = (THREAD == thread) & ~PART.exists()
+        count = self._store.count(turns)
+        # Forgotten turns leave gaps, which put the last ones past the count.
+        past = self._store.scan(turns & (POSITION >= count)) if count else ()
+        return max((int(own(record)["position"]) + 1 for record in past), default=count)

@@ -1,0 +1,42 @@
+"""Rerankers read a query and a text together, which is slower than a search and judges better."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+from ragkit.errors import EmbedderError
+
+DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+
+class Reranker(Protocol):
+    def score(self, query: str, texts: Sequence[str]) -> Sequence[float]:
+        """For each text, on any scale: the higher, the better it answers the query."""
+
+
+class CrossEncoder:
+    """A cross-encoder of sentence-transformers, by its name on Hugging Face or its folder."""
+
+    def __init__(self, model: str = DEFAULT_MODEL, *, device: str | None = None) -> None:
+        self.model, self.device = model, device
+
+    def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        pairs = [(query, text) for text in texts]
+        # Logits, since probabilities bunch at 0. Small batches waste less on padding.
+        scores = self._model.predict(pairs, batch_size=8, activation_fn=_as_it_is, show_progress_bar=False)
+        return list(map(float, scores))
+
+    @cached_property
+    def _model(self) -> Any:
+        try:
+            import sentence_transformers
+        except ImportError as error:
+            raise EmbedderError("a cross-encoder needs: pip install sentence-transformers") from error
+        try:
+            return sentence_transformers.CrossEncoder(self.model, device=self.device)
+        except Exception as error:
+            raise EmbedderError(f"cannot load the cross-encoder {self.model}: {error}") from error
+
+
+def _as_it_is(logits: Any) -> Any:
+    return logits
