@@ -16,8 +16,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from helpers import ids, random_vectors
+from helpers import bytes_under, ids, random_vectors
 from ragkit import Document, F, Index, Record, StoreError, open_store
+from ragkit_stores.local.interning import hashed
 
 SLOTS = 12
 
@@ -320,3 +321,40 @@ def test_a_large_store_can_be_closed_at_exit(tmp_path):
     """
     assert subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True).stderr == b""
     assert len(list((tmp_path / "ragkit-cache").iterdir())) == 1
+
+
+@pytest.mark.parametrize("size", [300, 12_000])
+def test_a_purged_cache_holds_no_trace_and_answers_the_same(tmp_path, monkeypatch, size):
+    records = [Record(f"id{n}", f"word{n % 7} only{n}x", {"n": n, "tag": f"t{n % 3}"}) for n in range(size)]
+    vectors = random_vectors(size, 16)
+
+    def answers(store):
+        wheres = (None, F("n") < 200, F("tag") != "t0", F("tag") == "t1")
+        return [
+            (
+                store.count(where),
+                store.search(vectors[1], 5, where),
+                store.search_text("word1 only3x", 5, where),
+            )
+            for where in wheres
+        ]
+
+    with open_store(tmp_path) as store:
+        store.upsert(records, vectors)
+        store.optimize()
+        monkeypatch.setattr("ragkit_stores.local.segment.build", None)
+        for where in (F("tag") == "t0", F("n") == 4):
+            store.delete(where)
+            before = answers(store)
+            store.purge()
+            assert answers(store) == before
+    with open_store(tmp_path) as store:
+        assert answers(store) == before
+    held = bytes_under(tmp_path)
+    for n in (2, 3, 4):
+        traces = (
+            f"only{n}x".encode(),
+            hashed(f"only{n}x").to_bytes(8, sys.byteorder, signed=True),
+            vectors[n].tobytes(),
+        )
+        assert [trace in held for trace in traces] == [n == 2] * 3

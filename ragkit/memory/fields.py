@@ -31,5 +31,5 @@ SOURCES = F(f"{OWN}.sources")
 SESSIONS = F(f"{OWN}.sessions")
 """Every session that a fact came from."""
 
-FILTERABLE = ("kind", "role", "speaker", "session", "created_at", "key")
+FILTERABLE = ("kind", "role", "speaker", "session", "created_at", "key", "user", "group")
 """Copied beside the user's metadata, where that has no such key."""

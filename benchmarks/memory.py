@@ -1,0 +1,146 @@
+"""Memory beside mem0, and as its store grows. LoCoMo is at github.com/snap-research/locomo.
+
+pip install -r benchmarks/requirements.txt
+python benchmarks/memory.py peers locomo10.json
+python benchmarks/memory.py growth locomo10.json
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import fmean, median
+
+import numpy as np
+
+from ragkit import Memory, Message, MiniLM
+from ragkit.bench import Conversation, read_conversations
+from ragkit.bench.measure import in_fresh_process
+
+K = 10
+TURNS_OF_OTHERS, TURNS_A_SESSION = 20, 500
+
+
+def timed(call, *arguments, **options):
+    started = time.perf_counter()
+    return call(*arguments, **options), (time.perf_counter() - started) * 1000
+
+
+class Ours:
+    def __init__(self, folder: str) -> None:
+        self.memory = Memory(folder)
+
+    def add(self, message: Message, user: str, session: str) -> None:
+        self.memory.add(message, user=user, session=session)
+
+    def recall(self, question: str, user: str) -> set[str]:
+        return {item.message_id for item in self.memory.recall(question, user=user, k=K)}
+
+
+class Mem0:
+    def __init__(self, store: str, folder: str) -> None:
+        os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder)
+        import mem0
+
+        location = {"path": f"{folder}/vectors", "embedding_model_dims": 384}
+        own = {"on_disk": True} if store == "qdrant" else {"distance_strategy": "cosine"}
+        self.memory = mem0.Memory.from_config(
+            {
+                "embedder": {
+                    "provider": "huggingface",
+                    "config": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
+                },
+                "vector_store": {"provider": store, "config": location | own},
+                "llm": {"provider": "openai", "config": {"api_key": "never used, since infer is False"}},
+                "history_db_path": f"{folder}/history.db",
+            }
+        )
+
+    def add(self, message: Message, user: str, session: str) -> None:
+        turn = {"role": "user", "content": f"{message.name}: {message.content}"}
+        self.memory.add([turn], user_id=user, metadata={"turn": message.id}, infer=False)
+
+    def recall(self, question: str, user: str) -> set[str]:
+        found = self.memory.search(question, top_k=K, filters={"user_id": user}, threshold=0)
+        return {item["metadata"]["turn"] for item in found["results"]}
+
+
+def run(contender, conversations: list[Conversation]) -> tuple[float, float, float]:
+    adding, recalling, shares = [], [], []
+    with tempfile.TemporaryDirectory() as folder:
+        memory = contender(folder)
+        for user, conversation in enumerate(conversations):
+            for session, messages in conversation.sessions.items():
+                adding += [timed(memory.add, message, str(user), session)[1] for message in messages]
+            for asked in conversation.questions:
+                found, milliseconds = timed(memory.recall, asked.question, str(user))
+                recalling.append(milliseconds)
+                shares.append(len(found & asked.evidence) / len(asked.evidence))
+    return median(adding), median(recalling), fmean(shares)
+
+
+def peers(conversations: list[Conversation]) -> None:
+    contenders = {"ragkit": Ours, **{f"mem0, {store}": partial(Mem0, store) for store in ("qdrant", "faiss")}}
+    results = {name: in_fresh_process(run, each, conversations) for name, each in contenders.items()}
+    for name, (add, recall, share) in results.items():
+        print(f"{name:14} add {add:5.1f} ms   recall {recall:5.1f} ms   evidence recall@{K} {share:.3f}")
+    ours = results.pop("ragkit")
+    for column, name in enumerate(("add", "recall")):
+        print(f"{name}: {min(result[column] for result in results.values()) / ours[column]:.1f}x the faster")
+
+
+class Recycling(MiniLM):
+    """Fills a store quickly: a text that comes again gets its vector again, a little changed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.known, self.rng = {}, np.random.default_rng(0)
+
+    def embed(self, texts, kind="passage"):
+        if kind == "query":
+            return super().embed(texts, kind)
+        new = list(set(texts) - self.known.keys())
+        self.known.update(zip(new, super().embed(new), strict=True))
+        return [self.known[text] for text in texts] + self.rng.normal(0, 0.02, (len(texts), self.dimension))
+
+
+def growth(conversations: list[Conversation]) -> None:
+    said = [turn for each in conversations for turns in each.sessions.values() for turn in turns]
+    supply = (replace(turn, id=str(number)) for number, turn in enumerate(cycle(said)))
+    own, embedder = conversations[0], Recycling()
+
+    def report(memory: Memory, label: str) -> None:
+        recall = partial(memory.recall, user="ana")
+        times = [timed(recall, asked.question)[1] for asked in own.questions * 2][len(own.questions) :]
+        adding = [timed(memory.add, Message.user(f"Note {n} of {label}"), user="ana")[1] for n in range(30)]
+        _, forgetting = timed(memory.forget, user="ana", id=recall("Note")[0].id)
+        print(
+            f"{label:22} {memory.store.count():8,} turns   recall {median(times):.1f} ms, "
+            f"p99 {np.percentile(times, 99):.1f}   add {median(adding):.1f} ms   forget {forgetting:.0f} ms",
+            flush=True,
+        )
+
+    with tempfile.TemporaryDirectory() as folder, Memory(folder, embedder=embedder) as memory:
+        for session, messages in own.sessions.items():
+            memory.add(messages, user="ana", session=session)
+        for users in range(2, 10_001):
+            memory.add(islice(supply, TURNS_OF_OTHERS), user=str(users))
+            if users in (10, 10_000):
+                report(memory, f"{users:,} users")
+    with tempfile.TemporaryDirectory() as folder, Memory(folder, embedder=embedder) as memory:
+        for turns in range(TURNS_A_SESSION, 100_001, TURNS_A_SESSION):
+            memory.add(islice(supply, TURNS_A_SESSION), user="ana", session=str(turns))
+            if turns in (10_000, 100_000):
+                report(memory, "one user")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["peers", "growth"])
+    parser.add_argument("file", type=Path)
+    arguments = parser.parse_args()
+    {"peers": peers, "growth": growth}[arguments.what](read_conversations(arguments.file))
