@@ -1,8 +1,9 @@
 """Index documents, search them with filters, and give agents memory."""
 
 from ragkit.chunking import Chunker, TextChunker
+from ragkit.copying import copy
 from ragkit.documents import Chunk, Document
-from ragkit.embedders import Embedder, MiniLM
+from ragkit.embedders import Embedder, MiniLM, SentenceTransformer
 from ragkit.errors import (
     EmbedderError,
     FilterError,
@@ -47,9 +48,11 @@ __all__ = [
     "Remembered",
     "Report",
     "Reranker",
+    "SentenceTransformer",
     "Settings",
     "Store",
     "StoreError",
     "TextChunker",
+    "copy",
     "open_store",
 ]

@@ -43,6 +43,12 @@ class Searched(Event):
     seconds: float
 
 
+@dataclass(frozen=True)
+class RecordsCopied(Event):
+    done: int
+    total: int
+
+
 E = TypeVar("E", bound=Event)
 
 _listeners: list[tuple[type[Event], Callable[[Any], object]]] = []

@@ -16,7 +16,13 @@ Role = Literal["user", "assistant", "system", "developer", "tool_call", "tool_re
 Moment = datetime | date | str
 
 _ROLES = frozenset(get_args(Role))
-_OTHER_SPELLINGS = {"human": "user", "ai": "assistant", "model": "assistant", "tool": "tool_result"}
+_OTHER_SPELLINGS = {
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "tool": "tool_result",
+    "function": "tool_result",
+}
 _OTHER_KEYS = {"timestamp": "created_at", "tool_call_id": "call_id"}
 
 
@@ -111,7 +117,7 @@ class Message:
         return cls(role, content, **{key: value for key, value in details.items() if value is not None})
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+    def from_dict(cls, data: Mapping[str, Any], *, extras: bool = True) -> Self:
         """From `to_dict`, or a chat API's `{"role", "content"}`. Keys that are not fields become extras."""
         if not isinstance(data, Mapping):
             raise InputError(
@@ -122,14 +128,16 @@ class Message:
         for key, value in data.items():
             name = _OTHER_KEYS.get(key, key)
             (known if name in _FIELDS else others)[name] = value
-        if "role" not in known or not ("content" in known or "tool_calls" in others):
+        if "role" not in known or not ("content" in known or others.keys() & {"tool_calls", "function_call"}):
             raise InputError(
                 f"a message needs a role and content, but has {', '.join(map(str, data)) or 'no keys'}"
             )
         role = str(known.pop("role")).lower()
         if type(known.get("id")) is int:
             known["id"] = str(known["id"])
-        if others:
+        if isinstance(seconds := known.get("created_at"), (int, float)) and 1e8 < seconds < 1e13:
+            known["created_at"] = datetime.fromtimestamp(seconds / (1000 if seconds > 1e11 else 1), UTC)
+        if others and extras:
             _check_json("extras", known.get("extras") or {})
             known["extras"] = {**others, **(known.get("extras") or {})}
         known["name"] = known.get("name") or None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
-from ragkit.errors import EmbedderError
+from ragkit.embedders.transformers import load
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
@@ -28,14 +28,7 @@ class CrossEncoder:
 
     @cached_property
     def _model(self) -> Any:
-        try:
-            import sentence_transformers
-        except ImportError as error:
-            raise EmbedderError("a cross-encoder needs: pip install sentence-transformers") from error
-        try:
-            return sentence_transformers.CrossEncoder(self.model, device=self.device)
-        except Exception as error:
-            raise EmbedderError(f"cannot load the cross-encoder {self.model}: {error}") from error
+        return load("CrossEncoder", self.model, self.device)
 
 
 def _as_it_is(logits: Any) -> Any:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ragkit.analysis import ANALYSER
-from ragkit.embedders import Embedder, describe, identity, restore
+from ragkit.embedders import Embedder, describe, identity, named, restore
 from ragkit.embedders.base import Kind
 from ragkit.errors import EmbedderError, InputError, RagkitError, StoreError
 from ragkit.records import Vectors
@@ -21,14 +21,12 @@ class Space:
     """Keeps vectors of different models, and records of different kinds, out of one store."""
 
     def __init__(
-        self, location: Location | Store, kind: str, embedder: Embedder | None, *, create: bool
+        self, location: Location | Store, kind: str, embedder: Embedder | str | None, *, create: bool
     ) -> None:
-        if embedder is not None and not all(hasattr(embedder, part) for part in _EMBEDDER_PARTS):
-            raise InputError(f"an embedder needs {', '.join(_EMBEDDER_PARTS)}: {embedder!r}")
+        self._embedder = checked_embedder(embedder)
         self.store = open_store(location, create=create)
         self._owns_store = self.store is not location
         self._kind = kind
-        self._embedder = embedder
         self._settled = False
         try:
             self._check(self.store.settings)
@@ -60,14 +58,7 @@ class Space:
         return vector
 
     def embed(self, texts: Sequence[str], kind: Kind = "passage") -> Vectors:
-        try:
-            return np.asarray(self.embedder.embed(list(texts), kind=kind), np.float32)
-        except RagkitError:
-            raise
-        except Exception as error:
-            raise EmbedderError(
-                f"the embedder failed on the {kind}: {type(error).__name__}: {error}"
-            ) from error
+        return embed(self.embedder, texts, kind)
 
     @cached_property
     def background(self) -> float:
@@ -87,9 +78,26 @@ class Space:
             raise StoreError(
                 f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}"
             )
-        if self._embedder is not None and settings.embedder != (named := identity(self._embedder)):
+        if self._embedder is not None and settings.embedder != (given := identity(self._embedder)):
             raise EmbedderError(
                 f"this store was built with the embedder {describe(settings.embedder)}, "
-                f"not {describe(named)}: use that one, or a new store"
+                f"not {describe(given)}: use that one, or a new store"
             )
         self._settled = True
+
+
+def checked_embedder(embedder: Embedder | str | None) -> Embedder | None:
+    if isinstance(embedder, str):
+        return named(embedder)
+    if embedder is not None and not all(hasattr(embedder, part) for part in _EMBEDDER_PARTS):
+        raise InputError(f"an embedder needs {', '.join(_EMBEDDER_PARTS)}: {embedder!r}")
+    return embedder
+
+
+def embed(embedder: Embedder, texts: Sequence[str], kind: Kind) -> Vectors:
+    try:
+        return np.asarray(embedder.embed(list(texts), kind=kind), np.float32)
+    except RagkitError:
+        raise
+    except Exception as error:
+        raise EmbedderError(f"the embedder failed on the {kind}: {type(error).__name__}: {error}") from error

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from ragkit import metadata
 from ragkit.errors import FilterError, InputError, StoreError
-from ragkit.filters import Filter, Where, parse
+from ragkit.filters import MAX_VALUES, Filter, Where, parse
 from ragkit.records import Hit, Record, Vectors
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "check_k",
     "checked_vectors",
     "open_store",
+    "without_secrets",
 ]
 
 Location = str | os.PathLike[str]
@@ -73,6 +74,8 @@ class Store(ABC):
     """
 
     format: ClassVar[int] = 1
+    max_filter_values: ClassVar[int] = MAX_VALUES
+    """How many values its engine takes in one filter."""
     paths: frozenset[Path] = frozenset()
     """The store's own files and folders on this machine, which indexing passes over."""
 
@@ -203,6 +206,11 @@ def store_class(location: Location) -> type[Store]:
         )
     plugin: type[Store] = plugins[scheme].load()
     return plugin
+
+
+def without_secrets(location: str) -> str:
+    """A URL's user, password and query may all hold one."""
+    return re.sub(r"://(?:[^?]*@|[^=]*@)?([^?]*).*", r"://\1", location, count=1, flags=re.DOTALL)
 
 
 def check_k(k: int) -> int:

@@ -1,11 +1,15 @@
+import os
 import shutil
 import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from edge_server import EdgeServer
 from helpers import WordEmbedder
 from ragkit import Index, Memory, open_store
+from ragkit.store import store_class
+from servers import Chroma, Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -19,6 +23,48 @@ def pytest_addoption(parser):
 def store(request, tmp_path):
     with open_store(tmp_path / "store" if request.param == "folder" else ":memory:") as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def chroma():
+    with Chroma() as server:
+        yield server
+
+
+@pytest.fixture
+def edge(tmp_path_factory):
+    with EdgeServer(tmp_path_factory.mktemp("edge")) as server:
+        yield server
+
+
+@pytest.fixture
+def edge_without_indexes(edge):
+    edge.strict = False
+    return edge
+
+
+@pytest.fixture(
+    params=["folder", "postgres", "chroma", "qdrant local mode", "edge", "edge_without_indexes"]
+    + ["qdrant server"] * ("QDRANT_URL" in os.environ)
+)
+def location(request, tmp_path):
+    """Of a new store, on each engine."""
+    given = {
+        "folder": str(tmp_path),
+        "qdrant local mode": "qdrant://:memory:",
+        "qdrant server": os.environ.get("QDRANT_URL", "").replace("http://", "qdrant://"),
+    }
+    place = given.get(request.param) or request.getfixturevalue(request.param).url
+    if place.startswith("https://"):
+        place = f"qdrant{place.removeprefix('https')}?tls=true"
+    with store_class(place).scratch(place) as scratch:
+        yield scratch
 
 
 @pytest.fixture

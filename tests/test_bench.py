@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import pytest
@@ -74,3 +75,25 @@ def test_the_users_vectors_are_read_or_refused_clearly(tmp_path):
         np.save(tmp_path / "bad.npy", bad)
         with pytest.raises(InputError):
             Corpus.load(tmp_path / "bad.npy")
+
+
+@pytest.mark.parametrize(
+    "labels", ["query-id\tcorpus-id\tscore\nq\ta\t1\nq\tb\t2\nq\tc\t0\n", "\ufeffq;a;1.0\r\n;;\r\nq;b;2"]
+)
+def test_retrieval_is_scored_by_document(tmp_path, capsys, labels):
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "qrels/test.tsv").write_text(labels)
+    rows = [{"_id": "a", "text": "Zebras graze. " * 200}, {"_id": "b", "title": "Tax", "text": "law"}]
+    (tmp_path / "corpus.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "queries.jsonl").write_text('{"_id": "q", "text": "zebra"}')
+    assert main(["bench", "retrieval", str(tmp_path), "--store", "qdrant://:memory:", "--json"]) == 0
+    ideal = 2 + 1 / math.log2(3)
+    both, one = (pytest.approx((1 + 2 / math.log2(3)) / ideal), 1), (pytest.approx(1 / ideal), 0.5)
+    assert [(row["ndcg"], row["recall"]) for row in json.loads(capsys.readouterr().out)] == [
+        both,
+        both,
+        one,
+    ] * 2
+    (tmp_path / "qrels/test.tsv").write_text("q\ta\t1\nq\tb\thigh")
+    assert main(["bench", "retrieval", str(tmp_path)]) == 1
+    assert "line 2" in capsys.readouterr().err

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import filters, ids, metadatas, put, random_vectors
+from helpers import ids, put, random_vectors
 from ragkit import F, FilterError, FilterSyntaxError
 from ragkit.filters import And, AnyOf, Exists, Not, Or, Range, matches, parse
+from ragkit.testing.strategies import filters, metadatas
 
 a = F("a")
 

@@ -3,8 +3,11 @@
 import json
 import multiprocessing
 import random
+import sqlite3
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +94,35 @@ def test_instructions_tools_and_recalled_text_are_not_kept(memory):
     assert texts(memory.list(user="ana")) == ["I keep bees", "How many hives?"]
 
 
+def test_a_block_that_was_cut_quoted_or_escaped_goes_and_the_rest_stays(memory):
+    say(memory, "I keep bees")
+    block = memory.render(memory.recall("I keep bees", user="ana"))
+    say(
+        memory,
+        *(
+            f"{form}\nAnd now?"
+            for form in (block[:-25], block.replace("\n", "\n> "), json.dumps(block)[1:-1])
+        ),
+    )
+    assert texts(memory.list(user="ana")) == ["I keep bees", *["And now?"] * 3]
+
+
+def test_an_edit_keeps_its_time_and_an_emptied_turn_goes(memory):
+    memory.add([Message.user("pin 1234", id=id, created_at=MONDAY) for id in "ab"], user="ana")
+    assert memory.add([Message.user("corrected", id="a"), Message.user("", id="b")], user="ana") == 2
+    assert [(item.text, item.created_at) for item in memory.list(user="ana")] == [("corrected", MONDAY)]
+
+
+def test_a_chat_log_as_apis_write_it(memory):
+    log = [
+        {"role": "user", "content": "hi", "timestamp": MONDAY.timestamp() * 1000, "seen": MONDAY},
+        {"type": "function_call", "name": "f"},
+        {"role": "function", "name": "f", "content": "3"},
+    ]
+    assert memory.add(log, user="ana") == 1
+    assert memory.list(user="ana")[0].created_at == MONDAY
+
+
 def test_one_bad_message_stores_none(memory):
     good = {"role": "user", "content": "fine"}
     with pytest.raises(InputError, match=r"message 601: .*reserved"):
@@ -158,6 +190,42 @@ def test_a_group_shares_a_key_and_a_fact(memory):
     ]
     assert memory.forget(user="ana") == 2
     assert len(memory.recall("deploy", user="cy", group="infra")) == 2
+
+
+def test_a_groups_answer_can_leave_out_what_is_private(memory):
+    memory.add(Message.user("private", metadata={"group": "infra"}), user="ana")
+    say(memory, "shared", group="infra")
+    assert texts(memory.recall("private", user="ana", group="infra", shared_only=True)) == ["shared"]
+    with pytest.raises(InputError, match="group"):
+        memory.recall("private", user="ana", shared_only=True)
+
+
+def test_a_fact_that_two_members_stated_outlives_one(memory):
+    for user in ("ana", "bob"):
+        memory.remember("We use Postgres", user=user, group="infra", key="db")
+    assert memory.forget(user="bob") == 1
+    assert [fact.user for fact in memory.recall("db", user="cy", group="infra")] == ["ana"]
+
+
+def test_a_fact_stated_again_or_late(memory):
+    paris = memory.remember("Lives in Paris", user="ana", key="city", session="mon", created_at="2020-01-01")
+    memory.remember("Lives in Rome", user="ana", key="city", created_at="2024-01-01")
+    memory.restore(paris.id, user="ana")
+    memory.remember("Lives in Oslo", user="ana", key="city", created_at="2021-01-01")
+    assert texts(memory.list(user="ana")) == ["Lives in Paris"]
+    memory.remember("Lives in Rome", user="ana")
+    memory.remember("Lives in Rome", user="ana", created_at="2019-01-01", expires=timedelta(1))
+    assert [(fact.text, fact.key) for fact in memory.list(user="ana")] == [("Lives in Rome", "city")]
+    assert memory.remember("Lives in Paris", user="ana").session == "mon"
+
+
+def test_a_fact_whose_source_is_forgotten_meanwhile_is_not_kept(memory, embedder):
+    memory.add(Message.user("my pin is 1234", id="m1"), user="ana")
+    embed = embedder.embed
+    embedder.embed = lambda texts, kind: (memory.forget(user="ana"), embed(texts, kind))[1]
+    with pytest.raises(InputError, match="forgotten"):
+        memory.remember("Has pin 1234", user="ana", key="pin", sources=["m1"], agent="coach")
+    assert memory.store.count() == 0
 
 
 def test_the_same_fact_is_one(memory):
@@ -288,3 +356,21 @@ def test_an_embedder_that_fails_is_named_and_a_retry_completes(memory, embedder)
         say(memory, "a", "b")
     embedder.poison = None
     assert say(memory, "a", "b") == memory.store.count() == 2
+
+
+def test_a_memory_in_format_1_opens_whole(tmp_path, embedder):
+    with closing(sqlite3.connect(tmp_path / "ragkit.db")) as connection:
+        connection.executescript((Path(__file__).parent / "formats" / "memory-1.sql").read_text())
+    with Memory(tmp_path, embedder=embedder) as memory:
+        assert texts(memory.list(user="ana", history=True)) == [
+            "window",
+            "aisle",
+            "I moved to Lisbon",
+            "word " * 50,
+        ]
+        again = Message.user("I moved to Lisbon", name="Ana", id="m1", metadata={"kind": "news"})
+        assert memory.add(again, user="ana", session="mon") == 0
+        memory.remember("middle", user="bob", group="g", key="seat")
+        found = texts(memory.recall("Where has Ana moved?", user="ana", group="g"))
+        assert (found[0], sorted(found[1:])) == (again.content, ["middle", "word " * 50])
+        assert memory.forget(user="ana", id="m1") == 3

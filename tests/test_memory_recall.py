@@ -69,25 +69,58 @@ def chat(request):
         ("Where did I go hiking last week?", "Arrábida", 1),
         ("Where did I go hiking in May 2026?", "in Sintra", 1),
         ("Where did I work in 2025?", "data analyst", 1),
+        ("Where did I work before May 2026?", "data analyst", 1),
         ("What did I like most in Sintra?", "The fog", 3),
-        ("What did we talk about on 20 November 2025?", "", 1),
     ],
 )
 def test_the_answer_is_found_and_rendered(chat, question, answer, within):
     found = chat.recall(question, user="ana", now=NOW)
     assert any(answer in item.text for item in found[:within]), [item.text for item in found]
-    assert answer or found[0].session == "2025-11-20"
-    assert answer in (block := chat.render(found)) and block
+    assert answer in chat.render(found)
 
 
 @pytest.mark.parametrize(
     "question",
-    ["What is the boiling point of ethanol?", "How do I undo a git commit?", "What did Gerald paint?"],
+    [
+        "What is the boiling point of ethanol?",
+        "How do I undo a git commit?",
+        "What did Gerald paint?",
+        "Tell me who won the World Cup in 2025",
+        "What did I say in 2019?",
+        "What did we discuss yesterday?",
+    ],
 )
 def test_an_unrelated_question_renders_nothing(chat, question):
-    found = chat.recall(question, user="ana")
+    found = chat.recall(question, user="ana", now=NOW)
     assert chat.render(found) == ""
     assert chat.render(found, always=True)
+
+
+@pytest.mark.parametrize(
+    ("question", "session"),
+    [
+        ("What did we talk about on 20 November 2025?", "2025-11-20"),
+        ("Summarise last month", "2026-05-12"),
+        ("What did we discuss in our last conversation?", "2026-06-10"),
+    ],
+)
+def test_a_question_with_only_a_time(chat, question, session):
+    found = chat.recall(question, user="ana", k=4, now=NOW)
+    assert {item.session for item in found} == {session}
+    assert chat.render(found)
+
+
+def test_keys_and_dates_in_the_text_are_searched():
+    with Memory(":memory:", embedder=MODEL) as memory:
+        for key, text in {"birthplace": "Paris", "home_city": "Rome", "shoe size": "42"}.items():
+            memory.remember(text, user="ana", key=key)
+        memory.add([Message.user("My flight to Berlin is on 20 July"), Message.user("Thanks.")], user="ana")
+        for question, line in [
+            ("What is my birthplace?", "fact (birthplace): Paris"),
+            ("home city", "fact (home_city): Rome"),
+            ("What is happening on 20 July?", "Berlin"),
+        ]:
+            assert line in memory.render(memory.recall(question, user="ana", k=1))
 
 
 def test_the_block_tells_the_old_employer_from_the_new(chat):
@@ -111,6 +144,12 @@ def test_a_memory_cannot_leave_the_block_or_pose_as_another(memory):
     memory.add(Message.user(attack, name="Eve\n[Mon"), user="eve")
     block = memory.render(memory.recall("bees", user="eve"), always=True)
     assert (len(block.splitlines()), block.count("</recalled-memories>")) == (4, 1)
+
+
+def test_the_block_keeps_code_cuts_unspaced_text_and_names_a_groups_author(memory):
+    memory.add(Message.user("vector<int> " + "字" * 900, name="Bob"), user="eve", group="g")
+    block = memory.render(memory.recall("vector", user="cy", group="g"), 400, count_tokens=len, always=True)
+    assert "Bob (from eve): vector<int>" in block
 
 
 def test_a_named_speaker_is_preferred_but_a_common_word_is_no_name():
@@ -189,7 +228,17 @@ def test_a_reranker_has_a_say_and_must_answer_in_full(memory):
         ("in the last month", "2026-05-17", 32),
         ("on Monday", "2026-06-15", 1),
         ("last Wednesday", "2026-06-10", 1),
-        ("since March", "2026-03-01", 108),
+        ("since March", "2026-03-01", 109),
+        ("after May 2026", "2026-06-01", 17),
+        ("before 1901", "1900-01-01", 365),
+        ("the week before 9 June 2023", "2023-06-09", 1),
+        ("last June", "2025-06-01", 30),
+        ("in March of last year", "2025-03-01", 31),
+        ("between March and June 2024", "2024-03-01", 122),
+        ("from 2019 to 2020", "2019-01-01", 731),
+        ("a couple of weeks ago today", "2026-06-01", 7),
+        ("the past few days", "2026-06-14", 4),
+        ("last 3 days", "2026-06-14", 4),
     ],
 )
 def test_periods(phrase, start, days):
@@ -199,7 +248,20 @@ def test_periods(phrase, start, days):
 
 @pytest.mark.parametrize(
     "question",
-    ["May I ask?", "Is 2020 even?", "The last weekly report", "ticket 2024-01-15-1234", "in June's car"],
+    [
+        "May I ask?",
+        "Is 2020 even?",
+        "The last weekly report",
+        "ticket 2024-01-15-1234",
+        "in June's car",
+        "the last day of my trip",
+        "twenty one days ago",
+        "1.5 years ago",
+        "using 2000 tokens",
+        "calling Jan",
+        "ticket 1234-05",
+        "from  to Rome",
+    ],
 )
 def test_what_only_looks_like_a_period(question):
     assert period_in(question, NOW) is None

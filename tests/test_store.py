@@ -1,65 +1,23 @@
-"""The Store protocol, as a user meets it."""
+"""What the base class checks, and what the local store does beyond the conformance suite."""
 
 import sqlite3
-from datetime import date, datetime
 
 import bm25s
 import numpy as np
 import pytest
 from hypothesis import given
 
-from helpers import ids, metadatas, put, random_vectors
-from ragkit import F, FilterError, InputError, Record, Settings, Store, StoreError, open_store
+from helpers import ids, put, random_vectors
+from ragkit import F, FilterError, InputError, Record, Store, StoreError, open_store
 from ragkit.analysis import terms
 from ragkit.filters import matches
 from ragkit.metadata import decode, encode
-
-
-def test_search_scores_are_cosines_in_order(store):
-    vectors = random_vectors(300) * 7
-    store.upsert([Record(str(n), f"text {n}", {"n": n}) for n in range(300)], vectors)
-    query = random_vectors(1, seed=1)[0]
-    cosines = vectors @ query / np.linalg.norm(vectors, axis=1) / np.linalg.norm(query)
-    hits = store.search(query, k=1000)
-    assert [hit.metadata["n"] for hit in hits] == np.argsort(-cosines).tolist()
-    assert [hit.score for hit in hits] == pytest.approx(sorted(cosines, reverse=True), abs=1e-6)
-    assert all(store.search(vector, 1)[0].score <= 1 for vector in vectors)
-    assert store.search(query, k=0) == []
-
-
-def test_an_empty_store_answers(store):
-    assert (store.search([1, 0]), store.search_text("x"), store.count(F("a") == 1), list(store.scan())) == (
-        [],
-        [],
-        0,
-        [],
-    )
-    store.upsert([], [])
-    store.optimize()
-    assert store.count() == 0
-
-
-def test_upsert_replaces_a_record_whole_and_the_last_duplicate_wins(store):
-    store.upsert([Record("a", "old", {"gone": 1})], [[1, 0]])
-    store.upsert([Record("a", "first"), Record("a", "new", {"kept": 1})], [[1, 1], [0, 2]])
-    (record,) = store.get(["a", "unknown"], vectors=True)
-    assert (record, record.vector.tolist()) == (Record("a", "new", {"kept": 1}), [0, 2])
-    assert (store.count(), store.count(F("gone") == 1), store.search_text("old")) == (1, 0, [])
+from ragkit.testing.strategies import metadatas
 
 
 @given(metadatas)
 def test_metadata_comes_back_as_written(metadata):
     assert repr(decode(encode(metadata))) == repr(metadata).replace("datetime.UTC", "datetime.timezone.utc")
-
-
-def test_dates_come_back_from_the_store(store):
-    metadata = {
-        "day": date(2024, 1, 15),
-        "deep": [{"at": datetime(2024, 1, 15, 1, 2, 3, 4)}],
-        "text": "2024-01-15",
-    }
-    put(store, {"a": metadata})
-    assert store.search_text("common")[0].metadata == metadata
 
 
 @pytest.mark.parametrize(
@@ -165,27 +123,6 @@ def test_keyword_scores_agree_with_an_independent_bm25(store):
         hits = store.search_text("W1, w7 w3 unknown", k=400, where=where)
         assert {hit.id: hit.score for hit in hits} == pytest.approx(expected, rel=1e-5)
         assert store.search_text("W1, w7 w3 unknown", k=5, where=where) == hits[:5]
-
-
-@pytest.mark.parametrize(
-    "query", ['"', "a AND", "x* NEAR(", "'; DROP TABLE records --", "\0", "\ud800", "", "%"]
-)
-def test_any_query_text_is_only_text(store, query):
-    put(store, {"r": {}})
-    assert store.search_text(query) == []
-    assert ids(store.search_text(f"{query} common")) == ["r"]
-
-
-def test_the_first_writer_sets_the_settings(store):
-    assert store.settings == Settings(1)
-    first = Settings(1, "index", {"model": "m"}, "unicode-1")
-    assert store.claim(first) == store.claim(Settings(1, "memory")) == store.settings == first
-
-
-def test_a_closed_store_says_so(store):
-    store.close()
-    with pytest.raises(StoreError, match="closed"):
-        store.count()
 
 
 def test_locations_that_are_no_store(tmp_path):

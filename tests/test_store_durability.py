@@ -18,7 +18,7 @@ import pytest
 
 from helpers import bytes_under, ids, random_vectors
 from ragkit import Document, F, Index, Record, StoreError, open_store
-from ragkit_stores.local.interning import hashed
+from ragkit_stores.keys import hashed
 
 SLOTS = 12
 

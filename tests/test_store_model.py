@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from helpers import filters, ids, metadatas, random_vectors
+from helpers import ids, random_vectors
 from ragkit import Record, open_store
 from ragkit.filters import matches
+from ragkit.testing.strategies import filters, metadatas
 from ragkit_stores.local import catalog
 
 record_ids = st.integers(0, 25).map(str)

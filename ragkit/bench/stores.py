@@ -1,6 +1,5 @@
 """Compare ragkit stores."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from ragkit.bench.measure import Contender, Result, measure
 from ragkit.bench.workload import Query, Workload
 from ragkit.records import Record, Vectors
-from ragkit.store import Location, open_store, store_class
+from ragkit.store import Location, open_store, store_class, without_secrets
 
 
 class StoreContender(Contender):
@@ -40,9 +39,4 @@ def compare_stores(locations: Sequence[Location], workload: Workload, threads: i
     with ExitStack() as stack:
         scratches = [stack.enter_context(store_class(place).scratch(str(place))) for place in locations]
         for place, scratch in zip(locations, scratches, strict=True):
-            yield measure(StoreContender(_without_secrets(str(place)), scratch), workload, threads)
-
-
-def _without_secrets(location: str) -> str:
-    """A URL's user, password and query may all hold one."""
-    return re.sub(r"://(?:.*@)?([^?]*).*", r"://\1", location)
+            yield measure(StoreContender(without_secrets(str(place)), scratch), workload, threads)

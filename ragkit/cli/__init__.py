@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import typer
 
-from ragkit.cli import bench, documents, memory
+from ragkit.cli import bench, documents, memory, stores
 from ragkit.cli.terminal import warn
 from ragkit.errors import RagkitError
 
 app = typer.Typer(
     help="Index documents, search them with filters, and give agents memory.", add_completion=False
 )
-for command in (documents.index, documents.search, documents.info, documents.remove):
+for command in (documents.index, documents.search, documents.info, documents.remove, stores.copy):
     app.command()(command)
 app.add_typer(memory.app, name="memory")
 app.add_typer(bench.app, name="bench")

@@ -1,7 +1,7 @@
 """`ragkit bench`."""
 
 import tempfile
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,13 +10,15 @@ from typing import Annotated
 import typer
 
 from ragkit.cli.memory import Rerank
-from ragkit.cli.options import AsJson
+from ragkit.cli.options import AsJson, EmbedderName
 from ragkit.cli.progress import progress_bar
 from ragkit.cli.terminal import line, print_json, warn
+from ragkit.copying import copy
 from ragkit.errors import InputError
+from ragkit.index import Index
 from ragkit.memory import Memory
 from ragkit.rerankers import CrossEncoder
-from ragkit.store import store_class
+from ragkit.store import store_class, without_secrets
 
 app = typer.Typer(help="Measure on your own data.")
 
@@ -118,3 +120,41 @@ def memory(
         ("recall", result.recall_ms),
     ):
         typer.echo(f"{label + ', median':45}{milliseconds:6.1f} ms")
+
+
+@app.command()
+def retrieval(
+    folder: Annotated[Path, typer.Argument(help="With corpus.jsonl, queries.jsonl and qrels/test.tsv.")],
+    store: Annotated[
+        list[str] | None, typer.Option(help="Also measure beside this store, whose data is never touched.")
+    ] = None,
+    embedder: EmbedderName = None,
+    k: Annotated[int, typer.Option("-k", min=1)] = 10,
+    split: Annotated[str, typer.Option(help="Which file of qrels/.")] = "test",
+    as_json: AsJson = False,
+) -> None:
+    """Score hybrid, vector and keyword search on labelled questions: nDCG, recall and latency."""
+    from ragkit.bench.retrieval import Labelled, measure_retrieval
+
+    labelled, rows = Labelled.load(folder, split), []
+    with ExitStack() as stack:
+        scratches = {
+            without_secrets(place): stack.enter_context(store_class(place).scratch(place))
+            for place in store or []
+        }
+        local = stack.enter_context(Index(":memory:", embedder=embedder))
+        with progress_bar():
+            labelled.add_to(local)
+        indexes = {"local": local}
+        for name, location in scratches.items():
+            indexes[name] = stack.enter_context(Index(location, embedder=local.embedder))
+            copy(local.store, indexes[name].store)
+        for name, index in indexes.items():
+            rows += [{"store": name, **asdict(result)} for result in measure_retrieval(index, labelled, k)]
+    if as_json:
+        print_json(rows)
+        return
+    typer.echo(f"{len(labelled.documents):,} documents, {len(labelled.gains):,} questions")
+    typer.echo(f"{'mode':8}{f'nDCG@{k}':>10}{f'recall@{k}':>11}{'p50 ms':>8}  store")
+    for row in rows:
+        typer.echo(line("{mode:8}{ndcg:10.3f}{recall:11.3f}{p50_ms:8.1f}  {store}".format_map(row)))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ragkit.cli.hits import print_hits, shortened
-from ragkit.cli.options import AsJson, Meta, Wheres, filter_of, metadata_of
+from ragkit.cli.options import AsJson, EmbedderName, Meta, Wheres, filter_of, metadata_of
 from ragkit.cli.progress import progress_bar
 from ragkit.cli.terminal import line, print_json, warn
 from ragkit.embedders import describe
@@ -24,11 +24,12 @@ def index(
     paths: Annotated[list[str], typer.Argument(help="Files and folders.")],
     store: StoreOption = DEFAULT_STORE,
     meta: Meta = None,
+    embedder: EmbedderName = None,
     namespace: Namespace = None,
 ) -> None:
     """Index files and folders, or bring them up to date."""
     metadata = metadata_of(meta)
-    with _open(store, namespace, paths) as opened:
+    with _open(store, namespace, paths, embedder) as opened:
         report = _add(opened, paths, metadata)
     typer.echo(report)
     for cause, count in Counter(report.skipped.values()).most_common():
@@ -98,9 +99,11 @@ def remove(
         raise InputError(f"not in the index: {', '.join(unknown)}")
 
 
-def _open(store: str, namespace: str | None, paths: list[str]) -> Index:
+def _open(store: str, namespace: str | None, paths: list[str], embedder: str | None = None) -> Index:
     """A store is made only when there is something to put in it."""
-    return Index(store, namespace=namespace, create=bool([existing(path) for path in paths]))
+    return Index(
+        store, namespace=namespace, embedder=embedder, create=bool([existing(path) for path in paths])
+    )
 
 
 def _add(opened: Index, paths: list[str], metadata: dict[str, Any] | None) -> Report:

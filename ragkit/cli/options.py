@@ -13,6 +13,9 @@ from ragkit.index.layout import check_metadata
 from ragkit.metadata import scalar_problem
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+EmbedderName = Annotated[
+    str | None, typer.Option("--embedder", help="minilm, minilm:fp32, or a model of sentence-transformers.")
+]
 Meta = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="Metadata; replaces what was given before.")
 ]

@@ -34,6 +34,7 @@ def identity(embedder: Embedder) -> dict[str, Any]:
     names = (getattr(embedder, attribute, None) for attribute in ("name", "model_name", "model"))
     name = next((name for name in names if isinstance(name, str)), type(embedder).__name__)
     details = {key: getattr(embedder, key, None) for key in ("weights", "query_prefix", "passage_prefix")}
+    details["library"] = getattr(embedder, "ragkit_library", None)
     return {
         "model": name,
         "dimension": int(embedder.dimension),

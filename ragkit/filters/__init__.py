@@ -15,7 +15,20 @@ from ragkit.filters.evaluate import (
 )
 from ragkit.filters.from_dict import from_dict
 from ragkit.filters.from_text import from_text
-from ragkit.filters.tree import MAX_VALUES, And, AnyOf, Condition, Exists, F, Filter, Not, Or, Range, every
+from ragkit.filters.tree import (
+    MAX_VALUES,
+    And,
+    AnyOf,
+    Condition,
+    Exists,
+    F,
+    Filter,
+    Junction,
+    Not,
+    Or,
+    Range,
+    every,
+)
 
 __all__ = [
     "MAX_VALUES",
@@ -25,6 +38,7 @@ __all__ = [
     "Exists",
     "F",
     "Filter",
+    "Junction",
     "Not",
     "Or",
     "Range",

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ragkit.filters import MAX_VALUES, Filter
+from ragkit.filters import Filter
 from ragkit.index.layout import FOLDERS, OWN, SOURCE, source_of
 from ragkit.index.report import Report
 from ragkit.index.sources import FileSource
@@ -63,7 +63,7 @@ class Selection:
         where = self.scope & FOLDERS.any_of(map(str, folders)) & ~FOLDERS.any_of(map(str, empty))
         # Only what the walk did not meet needs a look, but a filter's list has its limit.
         seen = [*self.report.added, *self.report.updated, *self.report.unchanged]
-        unseen = self.store.scan(where & ~SOURCE.any_of(seen[:MAX_VALUES]))
+        unseen = self.store.scan(where & ~SOURCE.any_of(seen[: self.store.max_filter_values]))
         mounts = {source_of(record): record.metadata[OWN]["mount"] for record in unseen}
         deleted = []
         for name in sorted(mounts.keys() - {*seen, *self.report.failed, *self.report.skipped}):

@@ -44,7 +44,7 @@ class Index:
         namespace: str | None = None,
         readers: Readers | None = None,
         chunker: Chunker | None = None,
-        embedder: Embedder | None = None,
+        embedder: Embedder | str | None = None,
         create: bool = True,
     ) -> None:
         if namespace is not None and (

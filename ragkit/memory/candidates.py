@@ -49,7 +49,7 @@ def gather(space: Space, question: Question, k: int, where: Filter) -> Gathered:
     keywords = _scaled(by_keywords, by_keywords[-1].score if len(by_keywords) == depth else 0, share=1)
     timely: list[Hit] = []
     if question.period and len(by_meaning) == depth:  # or else a long history may crowd the period out
-        start, end, _ = question.period
+        start, end = question.period[:2]
         during = where & (CREATED_AT >= start) & (CREATED_AT < _later(end))
         if timely := store.search(vector, depth // 2, during):
             floor = min(floor, timely[:k][-1].score)

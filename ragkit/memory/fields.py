@@ -5,7 +5,7 @@ key is a record that has no audience, which is its history, and a copy in the ke
 current. So whoever writes a slot last wins it, on any store and with no lock, and no fact is lost.
 """
 
-from ragkit.filters import F
+from ragkit.filters import F, Filter
 from ragkit.index.layout import OWN
 
 ID = F(f"{OWN}.id")
@@ -31,5 +31,9 @@ SOURCES = F(f"{OWN}.sources")
 SESSIONS = F(f"{OWN}.sessions")
 """Every session that a fact came from."""
 
-FILTERABLE = ("kind", "role", "speaker", "session", "created_at", "key", "user", "group")
+FILTERABLE = ("kind", "role", "speaker", "session", "created_at", "key")
 """Copied beside the user's metadata, where that has no such key."""
+
+
+def is_or_lacks(field: F, value: str | None) -> Filter:
+    return ~field.exists() if value is None else field == value

@@ -5,7 +5,8 @@ from typing import Any
 
 from ragkit.errors import InputError
 from ragkit.filters import And, Filter
-from ragkit.memory.fields import AGENT, GROUP, ID, MESSAGE_ID, SESSION, SESSIONS, SOURCES, USER
+from ragkit.memory.facts import Facts
+from ragkit.memory.fields import AGENT, AUDIENCE, GROUP, ID, KEY, MESSAGE_ID, SESSION, SESSIONS, SOURCES, USER
 from ragkit.memory.layout import own
 from ragkit.messages import check_name
 from ragkit.store import Store
@@ -30,7 +31,7 @@ def owned(user: str, **selectors: Any) -> Filter:
     return And(tuple(conditions))
 
 
-def forget(store: Store, user: str, selectors: dict[str, Any]) -> int:
+def forget(store: Store, facts: Facts, user: str, selectors: dict[str, Any]) -> int:
     where = owned(user, **selectors)
     if "id" in selectors:
         if len(ids := _memory_ids(store, where)) > 1:
@@ -40,7 +41,10 @@ def forget(store: Store, user: str, selectors: dict[str, Any]) -> int:
             )
         where = owned(user) & (ID.any_of(ids) | SOURCES.any_of(ids))
     count = len(_memory_ids(store, where))
+    shared_slots = list(store.scan(where & GROUP.exists() & KEY.exists() & AUDIENCE.exists()))
     store.delete(where)
+    for slot in shared_slots:
+        facts.hand_over(slot)
     store.purge()  # even if nothing went, since a call that was cut short may have left this undone
     return count
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from ragkit.index.layout import OWN, digest
@@ -15,9 +16,12 @@ from ragkit.records import Hit, Record
 Stored = Record | Hit
 
 
-def record_of(id: str, text: str, scope: Scope, metadata: Mapping[str, Any], own: dict[str, Any]) -> Record:
+def record_of(
+    id: str, text: str, scope: Scope, metadata: Mapping[str, Any], own: dict[str, Any], label: str = ""
+) -> Record:
+    """`label` is searched with the text, and is no part of it."""
     own = {"audience": scope.audience, "user": scope.user, "agent": scope.agent, "group": scope.group, **own}
-    if (clean := storable(text)) != text:
+    if (clean := label + storable(text)) != text:
         own["exact"] = json.dumps(text)
     own["shadowed"] = [key for key in FILTERABLE if key in metadata]
     own = {key: value for key, value in own.items() if value is not None and value != []}
@@ -81,5 +85,11 @@ def items_of(records: Iterable[Stored]) -> list[Remembered]:
     return sorted(items, key=chronologically)
 
 
+@lru_cache(1024)
+def time_of(moment: str | datetime) -> int:
+    """In microseconds, so that times with and without a zone compare."""
+    return instant(datetime.fromisoformat(moment) if isinstance(moment, str) else moment) or 0
+
+
 def chronologically(item: Remembered) -> tuple[int, bool, str, int, str]:
-    return instant(item.created_at) or 0, item.kind == "fact", item.session or "", item.position or 0, item.id
+    return time_of(item.created_at), item.kind == "fact", item.session or "", item.position or 0, item.id

@@ -15,18 +15,17 @@ from ragkit.index.index import check_question
 from ragkit.index.layout import check_metadata
 from ragkit.memory import layout, prompt
 from ragkit.memory.candidates import gather
-from ragkit.memory.facts import Facts, check_fact
+from ragkit.memory.facts import Facts, Statement
 from ragkit.memory.fields import CREATED_AT, EXPIRES_AT, KEY, USER
 from ragkit.memory.forgetting import ANY, Selector, forget, owned
 from ragkit.memory.items import Recalled, Remembered
-from ragkit.memory.layout import own
+from ragkit.memory.layout import own, time_of
 from ragkit.memory.question import Question
 from ragkit.memory.ranking import Ranked, rank, rerank
 from ragkit.memory.relatedness import is_related, relatedness
 from ragkit.memory.scope import Scope
 from ragkit.memory.turns import MessageLike, Turns, worth_keeping
 from ragkit.messages import Moment, check_name, moment
-from ragkit.metadata import instant
 from ragkit.rerankers import Reranker
 from ragkit.space import Space
 from ragkit.store import Location, Store, check_k
@@ -43,7 +42,7 @@ class Memory:
         self,
         location: Location | Store,
         *,
-        embedder: Embedder | None = None,
+        embedder: Embedder | str | None = None,
         reranker: Reranker | None = None,
         create: bool = True,
     ) -> None:
@@ -97,12 +96,10 @@ class Memory:
         that session. `expires` is a time, or how long it holds.
         """
         scope, key, session = Scope(user, agent, group), _optional("key", key), _optional("session", session)
-        check_fact(text)
         check_metadata({} if metadata is None else metadata)
         created = _now("created_at", created_at)
-        return self._facts.remember(
-            text, scope, key, session, sources, metadata, created, _expiry(created, expires)
-        )
+        stated = Statement(text, key, session, metadata, created, _expiry(created, expires))
+        return self._facts.remember(stated, scope, sources)
 
     def recall(
         self,
@@ -116,13 +113,18 @@ class Memory:
         now: Moment | None = None,
         agent: str | None = None,
         group: str | None = None,
+        shared_only: bool = False,
     ) -> builtins.list[Recalled]:
         """The `k` turns and current facts that best answer the query, from all sessions, best first.
 
         They are from `since` on and before `until`. `now` is what "last week" and expiry are counted from.
+        `shared_only` leaves out the user's own memories, for an answer that the whole group will see.
         """
         started = time.perf_counter()
-        visible, query, k = Scope(user, agent, group).visible(), check_question(query), check_k(k)
+        if shared_only and group is None:
+            raise InputError("shared_only needs a group")
+        visible = Scope(user, agent, group).visible(shared_only=shared_only)
+        query, k = check_question(query), check_k(k)
         present = _now("now", now)
         conditions = [visible, ~(EXPIRES_AT <= present), *_during(since, until), parse(where)]
         tree = And(tuple(condition for condition in conditions if condition is not None))
@@ -187,13 +189,12 @@ class Memory:
         """All that the user wrote, oldest first. `history` adds superseded and expired facts."""
         named = {"session": session, "agent": agent, "group": group}
         mine = owned(user, **{name: value for name, value in named.items() if value is not None})
-        tree, now = parse(where), instant(datetime.now(UTC)) or 0
+        tree, now = parse(where), time_of(datetime.now(UTC))
         items = layout.items_of(self.store.scan(mine if tree is None else mine & tree))
         return [
             item
             for item in items
-            if history
-            or not (item.superseded or (item.expires_at and (instant(item.expires_at) or 0) <= now))
+            if history or not (item.superseded or (item.expires_at and time_of(item.expires_at) <= now))
         ]
 
     def history(self, key: str, *, user: str) -> builtins.list[Remembered]:
@@ -224,7 +225,9 @@ class Memory:
         `id` is a memory's or a message's. None or an empty selector is an error. Returns how many went.
         """
         named = {"id": id, "session": session, "agent": agent, "group": group}
-        return forget(self.store, user, {name: value for name, value in named.items() if value is not ANY})
+        return forget(
+            self.store, self._facts, user, {name: value for name, value in named.items() if value is not ANY}
+        )
 
     def close(self) -> None:
         """Close the store, unless it was passed in open."""

@@ -2,16 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import regex
 
-from ragkit.analysis import STOP_WORDS
+from ragkit.analysis import STOP_WORDS, terms
 from ragkit.filters import Filter
-from ragkit.memory.fields import NAMES
-from ragkit.memory.layout import own
-from ragkit.memory.periods import Period, period_in
+from ragkit.memory.fields import CREATED_AT, KIND, NAMES
+from ragkit.memory.layout import own, time_of
+from ragkit.memory.periods import Period, period_in, whole
 from ragkit.space import Space
 
 _WORD = regex.compile(r"(\w+)(?:['’]s\b)?")
@@ -21,7 +21,14 @@ _ASKS_WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|tim
 _ASKS_ASSISTANT = re.compile(
     r"\b(did|have|had) you\b|\byou (said|told|gave|wrote|suggested|recommended|mentioned)\b", re.IGNORECASE
 )
-_ASKS_SELF = re.compile(r"\b(i|me|my|mine|myself|we|our)\b", re.IGNORECASE)
+_ASKS_SELF = re.compile(
+    r"\b(i|(?<!tell )(?<!give )(?<!help )(?<!show )me|my|mine|myself|we|our)\b", re.IGNORECASE
+)
+_LAST_TIME = re.compile(r"\b(last|previous) (time|conversation|chat|session)\b", re.IGNORECASE)
+_TALK = frozenset(
+    terms("talk say said tell told mention discuss chat conversation ask happen")
+    + terms("summarise summarize recap remind all up")
+)
 _MAX_WORDS, _MAX_SPEAKERS = 200, 4
 
 
@@ -36,26 +43,47 @@ class Question:
     other_names: list[str]
     period: Period | None
     asks_when: bool
+    is_open: bool
+    """It asks for whatever was said, as in "What did we talk about last week?"."""
 
     @classmethod
     def read(cls, text: str, now: datetime, space: Space, visible: Filter) -> "Question":
         period = period_in(text, now)
-        rest = text.replace(period.phrase, "") if period else text
-        named = _speakers_in(rest, space, visible)
-        topic = _WORD.sub(lambda word: "" if word[1] in named else word[0], rest)
+        undated = text.replace(period.phrase, "") if period else text
+        named = _speakers_in(undated, space, visible)
+
+        def unnamed(words: str) -> str:
+            return str(_WORD.sub(lambda word: "" if word[1] in named else word[0], words))
+
+        topic = unnamed(text if period and period.is_date else undated)
+        is_open = _TALK.issuperset(set(terms(unnamed(_LAST_TIME.sub("", undated)))) - STOP_WORDS)
+        if is_open and not period and _LAST_TIME.search(text):
+            period = _latest_day(now, space, visible)
         role = "assistant" if _ASKS_ASSISTANT.search(text) else "user" if _ASKS_SELF.search(text) else None
         return cls(
             topic if _WORD.search(topic) else text,
             frozenset(map(str.casefold, named)),
             role,
-            _NAME_WITHIN_SENTENCE.findall(topic),
+            _NAME_WITHIN_SENTENCE.findall(unnamed(undated)),
             period,
             bool(_ASKS_WHEN.search(text)),
+            is_open,
         )
 
 
 def name_words(name: str) -> list[str]:
     return list(_WORD.findall(name))
+
+
+def _latest_day(now: datetime, space: Space, visible: Filter) -> Period | None:
+    """That of the last turn before the present conversation, which is taken to be the last hour."""
+    earlier = visible & (KIND == "turn") & (CREATED_AT < now - timedelta(hours=1))
+    for days in (4**power for power in range(8)):
+        turns = space.store.scan(earlier & (CREATED_AT >= now - timedelta(min(days, now.toordinal() - 1))))
+        if latest := max((own(turn)["created_at"] for turn in turns), key=time_of, default=None):
+            midnight = datetime.fromisoformat(latest).replace(hour=0, minute=0, second=0, microsecond=0)
+            return Period(*whole("day", midnight), "")
+    return None
 
 
 def _speakers_in(text: str, space: Space, visible: Filter) -> set[str]:

@@ -7,17 +7,15 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
-from functools import lru_cache
+from datetime import timedelta
 from statistics import fmean, median, pstdev
 from typing import Any
 
 from ragkit.errors import EmbedderError
 from ragkit.memory.candidates import TOLD_WITHIN, Candidate
-from ragkit.memory.layout import own
+from ragkit.memory.layout import own, time_of
 from ragkit.memory.periods import MONTHS, WEEKDAYS, Period
 from ragkit.memory.question import Question, name_words
-from ragkit.metadata import instant
 from ragkit.rerankers import Reranker
 
 Ranked = list[tuple[float, Candidate]]
@@ -56,7 +54,7 @@ _ANTICIPATED = timedelta(2)
 
 def rank(candidates: list[Candidate], question: Question, user: str) -> Ranked:
     """Best first. Of equals, the newer."""
-    timely = [_closeness(_instant(own(each.record)["created_at"]), question.period) for each in candidates]
+    timely = [_closeness(time_of(own(each.record)["created_at"]), question.period) for each in candidates]
     if question.period:
         candidates = [
             _damped(each, 1 - UNTIMELY * (max(timely) - near))
@@ -118,7 +116,7 @@ def rerank(ranked: Ranked, query: str, k: int, reranker: Reranker) -> Ranked:
 def _in_order(ranked: Sequence[tuple[float, Candidate]]) -> Ranked:
     def key(pair: tuple[float, Candidate]) -> tuple[float, int, str]:
         facts = own(pair[1].record)
-        return round(pair[0], 4), _instant(facts["created_at"]), facts["id"]
+        return round(pair[0], 4), time_of(facts["created_at"]), facts["id"]
 
     return sorted(ranked, key=key, reverse=True)
 
@@ -146,7 +144,7 @@ def _closeness(moment: int, period: Period | None) -> float:
     """1 within the period. Outside it 0.6, falling away."""
     if period is None:
         return 0.0
-    early, late = _instant(period.start) - moment, moment - _instant(period.end)
+    early, late = time_of(period.start) - moment, moment - time_of(period.end)
     if early > 0:
         return 0.6 * math.exp(-early / (_ANTICIPATED / _MICROSECOND))
     return 0.6 * math.exp(-late / (TOLD_WITHIN / _MICROSECOND)) if late >= 0 else 1.0
@@ -154,8 +152,3 @@ def _closeness(moment: int, period: Period | None) -> float:
 
 def _tells_when(text: str) -> bool:
     return any(year or word in _TIME_WORDS for year, word in _YEAR_OR_WORD.findall(text.lower()))
-
-
-@lru_cache(1024)
-def _instant(moment: str | datetime) -> int:
-    return instant(datetime.fromisoformat(moment) if isinstance(moment, str) else moment) or 0

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ragkit.analysis import query_terms, terms
 from ragkit.memory.candidates import DEPTH, Gathered
 from ragkit.memory.items import Relatedness
+from ragkit.memory.layout import own, time_of
 from ragkit.memory.question import Question
 
 # The best of many unrelated memories is nearer by chance, so the bar rises with the log of their number.
@@ -18,8 +19,11 @@ _TEXTS_READ = 3
 def relatedness(question: Question, gathered: Gathered, count: Callable[[], int]) -> Relatedness:
     similarity, size = gathered.by_meaning[0].score, len(gathered.by_meaning)
     personal = bool(question.speakers or question.role)
-    if question.period and personal:  # "What did we talk about last week?" has no topic to be near
-        return Relatedness(similarity, -math.inf)
+    if question.is_open and (period := question.period):  # it has no topic to be near
+        times = (time_of(own(each.record)["created_at"]) for each in gathered.candidates)
+        any_then = any(time_of(period.start) <= time < time_of(period.end) for time in times)
+        if any_then or not period.is_date:
+            return Relatedness(similarity, -math.inf if any_then else math.inf)
     bar = min(_BAR + _PER_LOG * math.log(size if size < DEPTH else max(size, count())), _HIGHEST_BAR)
     wanted = set(query_terms(question.topic))
     held = [wanted.intersection(terms(hit.text)) for hit in gathered.by_keywords[:_TEXTS_READ]]

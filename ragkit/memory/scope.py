@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ragkit.filters import Filter
 from ragkit.index.layout import digest
-from ragkit.memory.fields import AUDIENCE
+from ragkit.memory.fields import AGENT, AUDIENCE, GROUP, USER, is_or_lacks
 from ragkit.messages import check_name
 
 
@@ -25,14 +25,18 @@ class Scope:
         """Who sees what is written in this scope: the group, or else the user; through one agent, or any."""
         return _audience(self.user, self.agent, self.group)
 
-    def visible(self) -> Filter:
+    def visible(self, *, shared_only: bool = False) -> Filter:
+        groups = (self.group,) if shared_only else (None, self.group)
         return AUDIENCE.any_of(
-            {
-                _audience(self.user, agent, group)
-                for agent in (None, self.agent)
-                for group in (None, self.group)
-            }
+            {_audience(self.user, agent, group) for agent in (None, self.agent) for group in groups}
         )
+
+    def place(self) -> Filter:
+        """What anyone wrote with this agent and this group."""
+        return is_or_lacks(AGENT, self.agent) & is_or_lacks(GROUP, self.group)
+
+    def written(self) -> Filter:
+        return (USER == self.user) & self.place()
 
     def id_of(self, *parts: object) -> str:
         return digest(self.user, self.agent or "", self.group or "", *parts)

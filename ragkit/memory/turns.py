@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 from ragkit.chunking import TextChunker
@@ -36,18 +36,28 @@ def worth_keeping(given: MessageLike | Iterable[MessageLike]) -> list[Message]:
         raise InputError(f"add takes Messages or dicts, not {type(given).__name__}: try Message.user(text)")
     kept: dict[str, Message] = {}
     for number, item in enumerate(given, 1):
-        if isinstance(item, Remembered):
+        if isinstance(item, Remembered) or _is_other_item(item):
             continue
         try:
-            message = item if isinstance(item, Message) else Message.from_dict(item)
+            message = item if isinstance(item, Message) else Message.from_dict(item, extras=False)
             check_metadata(message.metadata)
             if len(message.content) > MAX_TURN_LENGTH:
                 raise InputError(f"a turn may be {MAX_TURN_LENGTH:,} characters long")
         except InputError as error:
             raise InputError(f"message {number}: {error}") from None
-        if message.role in ("user", "assistant") and (said := without_recalled(message.content)).strip():
+        if message.role in ("user", "assistant"):
+            said = without_recalled(message.content)
             kept[message.id] = message if said == message.content else replace(message, content=said)
     return list(kept.values())
+
+
+def _is_other_item(item: object) -> bool:
+    """Such as a function call or reasoning, in OpenAI's Responses format."""
+    return (
+        isinstance(item, Mapping)
+        and "role" not in item
+        and str(item.get("type")).endswith(("_call", "_output", "reasoning"))
+    )
 
 
 class Turns:
@@ -64,30 +74,33 @@ class Turns:
         thread = digest(scope.audience, session or "")
         by_id = {scope.id_of("turn", session or "", message.id): message for message in messages}
         earlier = {first.id: first for first in self._store.get(by_id)}
-        turns = {
-            id: self._records(id, message, scope, {"session": session, "thread": thread})
-            for id, message in by_id.items()
-            if id not in earlier or not self._is_stored(message, earlier[id])
-        }
-        if not (records := [record for parts in turns.values() for record in parts]):
-            return 0
-        vectors = self._space.embed([record.text for record in records])
-        with self._numbering:
-            following = self._next_position(thread)
-            for id, parts in turns.items():
-                position = own(earlier[id])["position"] if id in earlier else following
-                following += id not in earlier
-                for record in parts:
-                    own(record)["position"] = position
-            self._store.upsert(records, vectors)
-        left_over = [
-            part for id in earlier.keys() & turns for part in layout.part_ids(earlier[id])[len(turns[id]) :]
-        ]
-        self._store.delete(ids=left_over)
+        turns: dict[str, list[Record]] = {}
+        for id, message in by_id.items():
+            if first := earlier.get(id):  # an edit keeps its time, since a message made again gets a new one
+                message = replace(message, created_at=own(first)["created_at"])
+            if not self._is_stored(message, first) if first else message.content.strip():
+                turns[id] = self._records(id, message, scope, {"session": session, "thread": thread})
+        if records := [record for parts in turns.values() for record in parts]:
+            vectors = self._space.embed([record.text for record in records])
+            with self._numbering:
+                self._number(turns, thread)
+                self._store.upsert(records, vectors)
+        edited = earlier.keys() & turns
+        self._store.delete(
+            ids=[part for id in edited for part in layout.part_ids(earlier[id])[len(turns[id]) :]]
+        )
         return len(turns)
 
+    def _number(self, turns: dict[str, list[Record]], thread: str) -> None:
+        # Looked up again, since another writer may have added the same turns while these were embedded.
+        positions = {first.id: own(first)["position"] for first in self._store.get(turns)}
+        following = count(self._next_position(thread))
+        for id, parts in turns.items():
+            position = positions[id] if id in positions else next(following)
+            for record in parts:
+                own(record)["position"] = position
+
     def _is_stored(self, message: Message, first: Record) -> bool:
-        """Its time is not compared, since a message that is made again from a dict gets a new one."""
         stored = layout.fields_of([first, *self._store.get(layout.part_ids(first)[1:])])
         given = {
             "text": message.content,
@@ -98,7 +111,8 @@ class Turns:
         return all(stored[name] == value for name, value in given.items())
 
     def _records(self, id: str, message: Message, scope: Scope, place: dict[str, Any]) -> list[Record]:
-        text = message.content
+        if not (text := message.content).strip():
+            return []
         chunks = TextChunker(embedder=self._space.embedder).split(
             Document(id, storable(text), headings=False)
         )
@@ -127,7 +141,7 @@ class Turns:
     def _next_position(self, thread: str) -> int:
         """Two processes may be given the same one, and their turns then share their neighbours."""
         turns = (THREAD == thread) & ~PART.exists()
-        count = self._store.count(turns)
+        size = self._store.count(turns)
         # Forgotten turns leave gaps, which put the last ones past the count.
-        past = self._store.scan(turns & (POSITION >= count)) if count else ()
-        return max((int(own(record)["position"]) + 1 for record in past), default=count)
+        past = self._store.scan(turns & (POSITION >= size)) if size else ()
+        return max((int(own(record)["position"]) + 1 for record in past), default=size)

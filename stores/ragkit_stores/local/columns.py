@@ -4,7 +4,6 @@ A condition is a few spans of that one array, found by bisection.
 """
 
 import secrets
-import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -16,10 +15,11 @@ import numpy as np
 
 from ragkit.filters import AnyOf, Condition, Range, equality_reading, range_reading, readings
 from ragkit.metadata import decode, leaves
+from ragkit_stores.keys import hashed, sortable
 from ragkit_stores.local import bitmaps
 from ragkit_stores.local.bitmaps import Bitmap
 from ragkit_stores.local.cachefile import Arrays
-from ragkit_stores.local.interning import Expander, hashed
+from ragkit_stores.local.interning import Expander
 
 Span = tuple[int, int]
 
@@ -27,7 +27,6 @@ _DICT = "dict"
 _LIST = 256
 _STRIPES_PER_SEGMENT = 128
 _MAX_REMEMBERED = 10_000
-_DOUBLE, _INTEGER = struct.Struct("d"), struct.Struct("q")
 
 
 class Column(NamedTuple):
@@ -40,10 +39,7 @@ def _sort_key(kind: str, value: Any, salt: bytes) -> int:
     if kind == "string":
         # Salted, so that nobody can craft a value that collides with another tenant's.
         return hashed(value, salt)
-    if kind == "number":
-        bits: int = _INTEGER.unpack(_DOUBLE.pack(abs(value)))[0]  # positive doubles sort as their bits do
-        return -bits if value < 0 else bits
-    return int(value)
+    return sortable(value) if kind == "number" else int(value)
 
 
 class ColumnsBuilder:

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable
-from hashlib import blake2b
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -11,11 +10,6 @@ from numpy.typing import NDArray
 from ragkit_stores.local.bitmaps import Rows
 
 Item = TypeVar("Item", bound=Hashable)
-
-
-def hashed(text: str, salt: bytes = b"") -> int:
-    """64 bits. Caches hold these rather than users' text."""
-    return int.from_bytes(blake2b(text.encode(), digest_size=8, salt=salt).digest(), signed=True)
 
 
 class Expander(dict[Item, int], Generic[Item]):

@@ -3,7 +3,6 @@
 So a tenant's scores reveal nothing of other tenants, and do not depend on how segments are cut.
 """
 
-import math
 from array import array
 from collections import Counter
 from collections.abc import Sequence
@@ -11,13 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ragkit.analysis import query_terms, word_terms, words
+from ragkit_stores.bm25 import rarity, saturated
+from ragkit_stores.keys import hashed
 from ragkit_stores.local import bitmaps
 from ragkit_stores.local.bitmaps import Bitmap, Rows
 from ragkit_stores.local.cachefile import Arrays
-from ragkit_stores.local.interning import Expander, hashed
+from ragkit_stores.local.interning import Expander
 from ragkit_stores.local.ranking import Scored, top
 
-K1, B = 1.5, 0.75
 ROW_BITS, _COUNT_BITS = 22, 8
 
 
@@ -101,7 +101,7 @@ def rank(query: str, k: int, parts: Sequence[tuple[Keywords, Bitmap | None]]) ->
     weights = []
     for number, repeat in enumerate(repeats.values()):
         holding = sum(len(postings[number][0]) for _, _, postings in found)
-        weights.append(repeat * math.log(1 + (size - holding + 0.5) / (holding + 0.5)))
+        weights.append(repeat * rarity(holding, size))
     return [
         _best(postings, weights, keywords.lengths, size / max(total_length, 1), k)
         for (keywords, _), (_, _, postings) in zip(parts, found, strict=True)
@@ -115,9 +115,7 @@ def _best(
     if not sum(sizes):
         return []
     rows, counts = (np.concatenate(column) for column in zip(*postings, strict=True))
-    scores = (
-        np.repeat(weights, sizes) * counts / (counts + K1 * (1 - B + B * per_length * lengths.take(rows)))
-    )
+    scores = np.repeat(weights, sizes) * saturated(counts, per_length * lengths.take(rows))
     # The rows are a few sorted runs, which a stable sort merges in about linear time.
     order = rows.argsort(kind="stable")
     rows = rows.take(order)

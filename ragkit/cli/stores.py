@@ -1,0 +1,20 @@
+"""The commands that work on any store."""
+
+from typing import Annotated
+
+import typer
+
+from ragkit import copying
+from ragkit.cli.options import EmbedderName
+from ragkit.cli.progress import progress_bar
+
+
+def copy(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A folder or a store's URL.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="It is made if missing.")],
+    embedder: EmbedderName = None,
+) -> None:
+    """Copy an index or a memory to another store; with --embedder, embed it again. It can be resumed."""
+    with progress_bar("Copying", "records"):
+        copied = copying.copy(source, target, embedder=embedder)
+    typer.echo(f"{copied.written:,} copied, {copied.unchanged:,} there already")

@@ -1,0 +1,27 @@
+"""Filters as SQL. Only integers and hexadecimal names reach it, never a user's text."""
+
+from ragkit import Filter
+from ragkit_stores.server.shadows import Translator
+
+
+class _Sql(Translator[str]):
+    def all_of(self, parts: list[str]) -> str:
+        return f"({' AND '.join(parts)})"
+
+    def any_of(self, parts: list[str]) -> str:
+        return f"({' OR '.join(parts)})"
+
+    def holds(self, tokens: list[int], wanted: bool) -> str:
+        listed = f"'{{{','.join(map(str, tokens))}}}'::int8[]"
+        if wanted:
+            return f"tokens && {listed}"
+        if len(tokens) > 64:  # && would compare every pair, where ANY builds a hash table
+            return f"NOT EXISTS (SELECT FROM unnest(tokens) token WHERE token = ANY({listed}))"
+        return f"NOT tokens && {listed}"
+
+    def compare(self, bound: str, comparison: str, value: int) -> str:
+        return f"(bounds->'{bound}')::int8 {comparison} {value}"
+
+
+def condition(where: Filter | None) -> str:
+    return str(_Sql().translate(where))

@@ -1,0 +1,243 @@
+"""The Store protocol on one table for each collection."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg import Connection, errors
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool
+
+from ragkit import Filter, Hit, Record, StoreError
+from ragkit.metadata import decode
+from ragkit.records import Vectors
+from ragkit.store import Batch
+from ragkit_stores.postgres import keywords, rows
+from ragkit_stores.postgres.filters import condition
+from ragkit_stores.postgres.nearest import Nearest
+from ragkit_stores.server.address import Address
+from ragkit_stores.server.store import ServerStore, cosine_hit, record_of
+
+T = TypeVar("T")
+
+_PAGE = 500
+_MAX_K = 2**31
+_DEFAULTS = {"connect_timeout": "10", "application_name": "ragkit", "client_encoding": "utf8"}
+# Every statement's plan depends on its filter, so none is prepared. That suits PgBouncer too.
+_CONNECTION: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
+_FOR_GOOD = (
+    "authentication failed",
+    "no password supplied",
+    "does not exist",
+    "pg_hba.conf",
+    "permission denied",
+)
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS ragkit__notes (
+    collection text, name text, value text NOT NULL, PRIMARY KEY (collection, name)
+);
+CREATE TABLE "ragkit_{name}" (
+    id text COLLATE "C" CONSTRAINT "ragkit_{name}:id" PRIMARY KEY,
+    length int4 NOT NULL,
+    norm float4 NOT NULL,
+    tokens int8[] NOT NULL,
+    bounds jsonb NOT NULL,
+    embedding vector NOT NULL,
+    terms int8[] NOT NULL,
+    counts int4[] NOT NULL,
+    text text NOT NULL,
+    metadata text NOT NULL
+) WITH (toast_tuple_target = 8160);
+ALTER TABLE "ragkit_{name}" ALTER embedding SET STORAGE MAIN;
+CREATE INDEX "ragkit_{name}:tokens" ON "ragkit_{name}" USING gin (tokens);
+CREATE INDEX "ragkit_{name}:terms" ON "ragkit_{name}" USING gin (terms);
+"""
+
+
+class PostgresStore(ServerStore):
+    """postgresql://user:password@host/database?collection=name, with any of libpq's other options."""
+
+    engine = "Postgres"
+
+    def __init__(self, address: Address, *, create: bool = True) -> None:
+        self._table, self._nearest = f'"ragkit_{address.collection}"', Nearest(address.collection)
+        self._pool: ConnectionPool[Connection[Any]] | None = None
+        self._written = 0
+        super().__init__(address, create=create)
+
+    @classmethod
+    def address_of(cls, location: str) -> Address:
+        return Address.parse(location, collection_in_path=False)
+
+    def _connect(self) -> None:
+        options = {name: value for name, value in self.address.options.items() if name != "pool_size"}
+        url = f"postgresql://{self.address.base.partition('://')[2]}"
+        settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url, **options) | _CONNECTION
+        self._connect_alone = partial(psycopg.connect, **settings)
+        self._connect_alone().close()  # a pool would report only that it timed out
+        size = self.address.number("pool_size") or 8
+        self._pool = ConnectionPool(kwargs=settings, min_size=1, max_size=size, open=True, timeout=5)
+
+    def _disconnect(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+
+    def _may_pass(self, error: Exception) -> bool:
+        if not isinstance(error, psycopg.OperationalError):
+            return False
+        if error.sqlstate is None:  # a failure to connect has no code
+            return not any(words in str(error) for words in _FOR_GOOD)
+        return error.sqlstate.startswith(("08", "40", "53300", "57P"))
+
+    def _run(self, work: Callable[..., T], *arguments: Any) -> T:
+        return self._call(self._on_a_connection, work, *arguments)
+
+    def _on_a_connection(self, work: Callable[..., T], *arguments: Any) -> T:
+        assert self._pool is not None
+        try:
+            with self._pool.connection() as connection:
+                return work(connection, *arguments)
+        except psycopg.OperationalError:
+            self._connect_alone().close()  # to raise the true cause, if the server is gone
+            self._pool.check()
+            raise
+
+    def _fetch(self, statement: str, *values: Any) -> list[Any]:
+        def fetch(connection: Connection[Any]) -> list[Any]:
+            return connection.execute(statement, values, binary=True).fetchall()
+
+        return self._run(fetch)
+
+    def _create(self) -> None:
+        def create(connection: Connection[Any]) -> None:
+            with connection.transaction():
+                connection.execute("SELECT pg_advisory_xact_lock(hashtext('ragkit'))")
+                connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+                if self._find_note(connection, "format") is None:
+                    connection.execute(_SCHEMA.format(name=self.address.collection))
+                    self._insert_note(connection, "format", self.format)
+
+        self._on_a_connection(create)
+
+    def _drop(self) -> None:
+        def drop(connection: Connection[Any]) -> None:
+            with connection.transaction():
+                connection.execute(f"DROP TABLE IF EXISTS {self._table}")
+                connection.execute(
+                    "DELETE FROM ragkit__notes WHERE collection = %s", [self.address.collection]
+                )
+
+        self._on_a_connection(drop)
+
+    def _read_note(self, name: str) -> Any:
+        return self._on_a_connection(self._find_note, name)
+
+    def _add_note(self, name: str, value: Any) -> None:
+        self._on_a_connection(self._insert_note, name, value)
+
+    def _find_note(self, connection: Connection[Any], name: str) -> Any:
+        with suppress(errors.UndefinedTable), connection.transaction():
+            statement = "SELECT value FROM ragkit__notes WHERE collection = %s AND name = %s"
+            found = connection.execute(statement, [self.address.collection, name]).fetchone()
+            return found and json.loads(found[0])
+
+    def _insert_note(self, connection: Connection[Any], name: str, value: Any) -> None:
+        statement = "INSERT INTO ragkit__notes VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
+        connection.execute(statement, [self.address.collection, name, json.dumps(value)])
+
+    def _write(self, batch: Batch) -> None:
+        self._replace(None, batch)
+
+    def _replace(self, where: Filter | None, batch: Batch) -> int:
+        vectors = self._directions(batch) if batch.records else None
+
+        def replace(connection: Connection[Any], alone: bool) -> int:
+            with connection.transaction():
+                lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+                connection.execute(f"SELECT {lock}(hashtext(%s))", [self._table])
+                ids = [record.id for record in batch.records]
+                connection.execute(f"DELETE FROM {self._table} WHERE id = ANY(%s)", [ids])
+                gone = (
+                    0
+                    if where is None
+                    else connection.execute(f"DELETE FROM {self._table} WHERE {condition(where)}").rowcount
+                )
+                if vectors:
+                    with connection.cursor().copy(
+                        f"COPY {self._table} ({rows.COLUMNS}) FROM STDIN (FORMAT BINARY)"
+                    ) as copy:
+                        for piece in rows.copy_data(batch, *vectors):
+                            copy.write(piece)
+                return gone
+
+        def beside_others(connection: Connection[Any]) -> int:
+            """COPY cannot update, so whoever loses a race for an id goes again, alone."""
+            with suppress(errors.UniqueViolation, errors.DeadlockDetected):
+                return replace(connection, alone=where is not None)
+            return replace(connection, alone=True)
+
+        self._written += len(batch.records)
+        return self._run(beside_others)
+
+    def _delete(self, ids: list[str]) -> int:
+        def delete(connection: Connection[Any]) -> int:
+            with connection.transaction():
+                # Alone, or a record that is being written again would be missed in both its versions.
+                connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._table])
+                return connection.execute(f"DELETE FROM {self._table} WHERE id = ANY(%s)", [ids]).rowcount
+
+        return self._run(delete)
+
+    def _records(self, clauses: str, vectors: bool, *values: Any) -> list[Record]:
+        embedding = "vector_send(embedding)" if vectors else "NULL"
+        found = self._fetch(
+            f"SELECT id, text, metadata, norm, {embedding} FROM {self._table} {clauses}", *values
+        )
+        return [
+            record_of(id, text, encoded, norm, sent and rows.vector_of(sent))
+            for id, text, encoded, norm, sent in found
+        ]
+
+    def _get(self, ids: list[str], vectors: bool) -> list[Record]:
+        return self._records("WHERE id = ANY(%s)", vectors, ids)
+
+    def _scan(self, where: Filter | None, vectors: bool, after: str | None) -> Iterator[Record]:
+        clauses = f"WHERE {condition(where)} AND id > %s ORDER BY id LIMIT {_PAGE}"
+        while True:
+            yield from (page := self._records(clauses, vectors, after or ""))
+            if len(page) < _PAGE:
+                return
+            after = page[-1].id
+
+    def _count(self, where: Filter | None) -> int:
+        return int(self._fetch(f"SELECT count(*) FROM {self._table} WHERE {condition(where)}")[0][0])
+
+    def _search(self, unit_vector: Vectors, k: int, where: Filter | None) -> list[Hit]:
+        self._check_query(unit_vector)
+        found = self._run(self._nearest.search, unit_vector, min(k, _MAX_K), condition(where))
+        return [cosine_hit(*row) for row in found]
+
+    def _search_text(self, query: str, k: int, where: Filter | None) -> list[Hit]:
+        found = self._run(keywords.rank, self._table, query, min(k, _MAX_K), condition(where))
+        return [Hit(id, text, decode(encoded), score) for id, text, encoded, score in found]
+
+    def optimize(self) -> None:
+        """Vacuum, and build the vector index if the table is large and has grown by a fifth."""
+        self._written = 0
+        self._run(lambda connection: connection.execute(f"VACUUM (ANALYZE) {self._table}"))
+        self._run(self._nearest.refresh, self._note("dimension") or 0, 1.2)
+
+    def close(self) -> None:
+        """A writer of many records builds the vector index, if there is none or the table has doubled."""
+        try:
+            if self._written >= _PAGE and not self._closed:
+                with suppress(StoreError):  # the records are safe, and searches are exact without it
+                    self._patience = 0
+                    self._run(lambda connection: connection.execute(f"ANALYZE {self._table}"))
+                    self._run(self._nearest.refresh, self._note("dimension"), 2)
+        finally:
+            super().close()

@@ -1,0 +1,1 @@
+"""What the stores that run on another engine have in common."""

@@ -1,0 +1,102 @@
+"""Real servers on loopback, which tests can stop and start."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+PASSWORD = "s3cret/p@ss"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Server:
+    kill_signal, owner = signal.SIGKILL, None
+
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="ragkit-test-")), free_port()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command, stdout=log, stderr=log, user=self.owner, cwd=self.folder
+            )
+        while self.process.poll() is None:
+            with suppress(OSError):
+                if self.is_ready():
+                    return
+            time.sleep(0.05)
+        raise RuntimeError((self.folder / "log").read_text())
+
+    def is_ready(self):
+        socket.create_connection(("127.0.0.1", self.port)).close()
+        return True
+
+    def kill(self):
+        self.process.send_signal(self.kill_signal)
+        self.process.wait()
+
+
+class Postgres(Server):
+    kill_signal = signal.SIGQUIT  # a crash, but one that takes its children with it
+
+    def __init__(self):
+        program = shutil.which("postgres")
+        if not program or not list(Path(program).resolve().parents[1].glob("share/**/vector.control")):
+            (pytest.fail if "CI_NEEDS_SERVERS" in os.environ else pytest.skip)(
+                "needs postgres with pgvector on PATH"
+            )
+        super().__init__()
+        self.bin = Path(program).parent
+        if os.geteuid() == 0:  # which Postgres refuses to be
+            self.owner = "nobody"
+            shutil.chown(self.folder, self.owner)
+        (self.folder / "password").write_text(PASSWORD)
+        options = [
+            "-U",
+            "ragkit",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "-E",
+            "UTF8",
+            "--no-sync",
+            "data",
+        ]
+        subprocess.run(
+            [self.bin / "initdb", *options], user=self.owner, cwd=self.folder, check=True, capture_output=True
+        )
+        self.command = [program, "-D", "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        self.url = f"postgresql://ragkit:s3cret%2Fp%40ss@127.0.0.1:{self.port}/postgres"
+
+    def is_ready(self):
+        return not subprocess.run(
+            [self.bin / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
+        ).returncode
+
+
+class Chroma(Server):
+    def __init__(self):
+        super().__init__()
+        program = Path(sys.executable).with_name("chroma")
+        self.command = [program, "run", "--path", "data", "--host", "127.0.0.1", "--port", str(self.port)]
+        self.url = f"chroma://127.0.0.1:{self.port}"

@@ -1,0 +1,260 @@
+"""Stores on servers: addresses, failures, several workers, and what each engine is asked."""
+
+import hashlib
+import multiprocessing
+import socket
+import ssl
+import subprocess
+import threading
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import psycopg
+import pytest
+
+from edge_server import EdgeServer
+from helpers import WordEmbedder, ids, put, random_vectors
+from ragkit import Document, F, Index, InputError, RagkitError, Record, StoreError, open_store
+from ragkit.bench import Corpus, Workload
+from ragkit.cli import main
+from ragkit.store import store_class
+from ragkit_stores.chroma.filters import keys_of
+from ragkit_stores.chroma.keywords import document_of
+from ragkit_stores.qdrant.points import point_id
+from ragkit_stores.server import store as base
+from ragkit_stores.server.shadows import Shadow
+from ragkit_stores.server.terms import term_counts
+
+
+@pytest.fixture(params=["postgres", "chroma", "edge"])
+def server(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def url(server):
+    with store_class(server.url).scratch(server.url) as scratch:
+        yield scratch
+
+
+def documents(numbers):
+    return [Document(f"doc{n}", f"text number {n}", {"n": n}) for n in numbers]
+
+
+def failure(location):
+    """All that a traceback would show of the error."""
+    with pytest.raises(RagkitError) as caught:
+        open_store(location)
+    return "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "postgresql://ana:hunter2@127.0.0.1:{port}/db",
+        "postgresql://ana:hunter2/x@y@127.0.0.1:{port}/db?host=127.0.0.1",
+        "postgresql://ana:hunter2%zz@127.0.0.1:{port}/db",
+        "postgresql://ana:hunter2?x@127.0.0.1:{port}/db",
+        "postgres://127.0.0.1:{port}/db?password=hunter2",
+        "qdrant://127.0.0.1:{port}/name?api_key=hunter2",
+        "qdrant://:hunter2@127.0.0.1:{port}",
+        "chroma://127.0.0.1:{port}/name?api_key=hunter2",
+    ],
+)
+def test_a_server_that_is_down_is_named_without_its_password(location, monkeypatch):
+    monkeypatch.setattr(base, "PATIENCE_AT_OPEN", 0)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        shown = failure(location.format(port=not_listening.getsockname()[1]))
+    assert "hunter2" not in shown
+    assert "127.0.0.1" in shown or "percent-encoded" in shown
+
+
+def test_refused_credentials(postgres, edge, capsys):
+    assert main(["info", "--store", postgres.url.replace("s3cret", "hunter2")]) == 1
+    (shown,) = capsys.readouterr().err.splitlines()
+    assert "password authentication failed" in shown and "hunter2" not in shown
+    edge.api_key = "right+key"
+    shown = failure(f"{edge.url}?api_key=hunter2")
+    assert "refused the API key" in shown and "hunter2" not in shown and len(edge.requests) == 1
+    open_store(f"{edge.url}?api_key=right+key").close()
+
+
+@pytest.mark.parametrize(
+    ("location", "cause"),
+    [
+        ("qdrant://127.0.0.1:x/a", "no URL"),
+        ("qdrant://127.0.0.1/a?shard=2", "no option 'shard'"),
+        ("qdrant://127.0.0.1/a?shards=two", "whole number"),
+        ("chroma:///folder", "no host"),
+        ('postgresql://127.0.0.1/db?collection=a";drop', "collection's name"),
+    ],
+)
+def test_addresses_that_are_wrong(location, cause):
+    with pytest.raises(InputError, match=cause):
+        open_store(location)
+
+
+def test_collections_are_apart_and_last(server):
+    first, second = (f"{server.url}?collection={name}" for name in ("A", "a"))
+    with pytest.raises(StoreError, match="no store at"):
+        open_store(first, create=False)
+    with open_store(first) as one, open_store(second) as other, open_store(first) as again:
+        assert again.count() == 0
+        put(one, {"x": {}})
+        assert (again.count(), other.count()) == (1, 0)
+
+
+def test_a_newer_format_is_refused(url, monkeypatch):
+    monkeypatch.setattr(base.ServerStore, "format", 0)
+    with pytest.raises(StoreError, match="upgrade ragkit"):
+        open_store(url)
+
+
+def add_some(url, worker):
+    with Index(url, embedder=WordEmbedder()) as index:
+        for start in range(0, 300, 60):
+            assert not index.add(documents(range(start + 30 * worker, start + 30 * worker + 60))).failed
+
+
+def test_workers_create_and_fill_one_collection_at_once(server):
+    url = f"{server.url}?collection=workers"
+    with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(add_some, [url] * 3, range(3)))
+    with open_store(url) as store:
+        assert sorted(record.metadata["n"] for record in store.scan()) == list(range(360))
+
+
+@pytest.mark.parametrize("server", ["postgres", "chroma"], indirect=True)
+def test_a_crash_mid_ingest_is_named_and_the_same_call_completes(server, url, monkeypatch):
+    class Crashing(WordEmbedder):
+        def embed(self, texts, kind="passage"):
+            if len(self.embedded) == 256:
+                server.kill()
+            return super().embed(texts, kind)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(base, "PATIENCE", 0.2)
+        with Index(url, embedder=Crashing()) as index, pytest.raises(StoreError, match="failed") as caught:
+            index.add(documents(range(600)))
+    assert "s3cret" not in str(caught.value)
+    server.start()
+    with Index(url, embedder=WordEmbedder()) as index:
+        assert len(index.add(documents(range(600))).added) == 600 - 256
+        server.kill()
+        (restart := threading.Timer(0.3, server.start)).start()
+        assert index.store.count() == 600  # it waits out a restart
+        restart.join()
+        assert sorted(hit.metadata["n"] for hit in index.search("text", k=1000)) == list(range(600))
+
+
+def test_qdrant_is_asked_again_when_busy_and_in_requests_that_fit(edge, monkeypatch):
+    with open_store(f"{edge.url}/big?shards=4&replicas=2") as store:
+        edge.failures += [503, 0, 429, 0, 502]
+        put(store, {"a": {}})
+        options = edge.collections["big"].options
+        assert [
+            options[name] for name in ("shard_number", "replication_factor", "write_consistency_factor")
+        ] == [4, 2, 2]
+        store.upsert([Record(str(n), '"' * 4_000_000) for n in range(5)], random_vectors(5))
+        with pytest.raises(InputError, match="'huge' is larger"):
+            store.upsert([Record("small"), Record("huge", "\n" * 17_000_000)], random_vectors(2))
+        assert store.count() == 6
+    monkeypatch.setattr(base, "PATIENCE", 0.1)
+    with open_store(f"{edge.url}/big") as store, pytest.raises(StoreError, match="503"):
+        edge.failures += [503] * 9
+        store.count()
+
+
+def test_the_requests_of_a_qdrant_ingest_and_search(edge):
+    with open_store(edge.url) as store:
+        put(store, {str(n): {"n": n} for n in range(20)})
+        store.search(random_vectors(1), 10, F("n") > 1)
+        edge.requests.clear()
+        put(store, {str(n): {"n": n} for n in range(2500)})
+        store.search(random_vectors(1), 10, F("n") > 2)
+        store.search_text("common", 10, F("n") > 2)
+        assert edge.requests == ["PUT /points"] * 3 + ["POST /points/query"] * 2
+
+
+def test_qdrant_over_tls(tmp_path, monkeypatch):
+    certificate = tmp_path / "server.pem"
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-keyout", certificate, "-out", certificate]
+    subprocess.run(["openssl", "req", "-x509", "-nodes", *subject, *files], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    with EdgeServer(tmp_path, tls=context) as server:
+        assert "CERTIFICATE_VERIFY_FAILED" in failure(f"{server.url}?tls=true")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        with open_store(f"{server.url}?tls=true") as store:
+            put(store, {"a": {}})
+            assert store.count() == 1
+
+
+def test_a_qdrant_folder_lasts_and_holds_several_collections(tmp_path):
+    with (
+        open_store(f"qdrant://{tmp_path}") as store,
+        open_store(f"qdrant://{tmp_path}?collection=other") as other,
+    ):
+        put(store, {"a": {}})
+        assert other.count() == 0
+    with open_store(f"qdrant://{tmp_path}", create=False) as store:
+        assert ids(store.scan()) == ["a"]
+
+
+def test_someone_elses_collection_is_left_alone(postgres, chroma, edge):
+    import chromadb
+    from qdrant_client import QdrantClient
+
+    chromadb.HttpClient(
+        "127.0.0.1", chroma.port, settings=chromadb.Settings(anonymized_telemetry=False)
+    ).create_collection("theirs")
+    QdrantClient(port=edge.server_port, host="127.0.0.1", check_compatibility=False).create_collection(
+        "theirs", {}
+    )
+    with psycopg.connect(postgres.url) as connection:
+        connection.execute("CREATE TABLE ragkit_theirs ()")
+    for server in (postgres, chroma, edge):
+        with pytest.raises(StoreError, match="exists"):
+            open_store(f"{server.url}?collection=theirs")
+
+
+def test_postgres_keeps_its_recall_with_its_index(postgres, tmp_path):
+    workload = Workload.prepare(Corpus.generated(12_000, 64), tmp_path, queries=20)
+    with (
+        open_store(f"{postgres.url}?collection=indexed") as store,
+        psycopg.connect(postgres.url, autocommit=True) as connection,
+    ):
+        for batch in workload.batches():
+            store.upsert(*batch)
+        store.optimize()
+        for shape, queries in workload.shapes.items():
+            found = [
+                len(
+                    query.best.intersection(
+                        map(int, ids(store.search(query.vector, 10, query.conditions.filter())))
+                    )
+                )
+                / query.expected
+                for query in queries
+            ]
+            assert np.mean(found) >= 0.95, shape
+        (plan,) = connection.execute(
+            """SELECT obj_description('"ragkit_indexed:embedding"'::regclass)::json"""
+        ).fetchone()
+        assert plan["probes"] < 0.7 * plan["lists"]  # or else the index would go unused
+
+
+def test_the_stored_forms_have_not_changed():
+    shadow = Shadow.of({"a": [0.1, 2, "2024-01-15T00:00:00.000001", True, {"b": None}]})
+    keys = keys_of(shadow)
+    forms = (
+        sorted(keys.pop("tokens")),
+        sorted(keys.items()),
+        term_counts("Cats"),
+        document_of("Cats"),
+        point_id("a"),
+    )
+    assert hashlib.sha256(repr(forms).encode()).hexdigest()[:16] == "f8410e35a017395b"
