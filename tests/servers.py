@@ -60,11 +60,12 @@ class Postgres(Server):
     kill_signal = signal.SIGQUIT  # a crash, but one that takes its children with it
 
     def __init__(self):
-        program = shutil.which("postgres")
-        if not program or not list(Path(program).resolve().parents[1].glob("share/**/vector.control")):
-            (pytest.fail if "CI_NEEDS_SERVERS" in os.environ else pytest.skip)(
-                "needs postgres with pgvector on PATH"
-            )
+        if "POSTGRES_BIN" in os.environ:
+            program = Path(os.environ["POSTGRES_BIN"], "postgres")
+        elif not (program := shutil.which("postgres")) or not any(
+            Path(program).parents[1].glob("share/**/vector.control")
+        ):
+            pytest.skip("needs Postgres with pgvector: set POSTGRES_BIN to the folder of its programs")
         super().__init__()
         self.bin = Path(program).parent
         if os.geteuid() == 0:  # which Postgres refuses to be

@@ -6,7 +6,7 @@ import huggingface_hub.constants
 import numpy as np
 import pytest
 
-from ragkit import Document, EmbedderError, Index, MiniLM
+from ragkit import CrossEncoder, Document, EmbedderError, Index, MiniLM
 
 TEXTS = [
     "How do I reset my password?",
@@ -76,3 +76,18 @@ def test_a_store_reopens_with_its_own_weights(tmp_path):
         assert index.search(TEXTS[1], mode="vector")[0].score == pytest.approx(1)
     with pytest.raises(EmbedderError, match=r"fp32.*int8"):
         Index(tmp_path, embedder=MiniLM())
+
+
+def test_a_model_of_sentence_transformers_gets_its_prefixes_and_is_loaded_again(tmp_path):
+    library = pytest.importorskip("sentence_transformers")
+    with Index(tmp_path, embedder="intfloat/e5-small-v2") as index:
+        index.add(Document("a", "Parents get sixteen weeks off. " * 200))
+    with Index(tmp_path) as index:
+        hit = index.search("parental leave", mode="vector")[0]
+        assert index.embedder.count_tokens(hit.text) <= 512
+    passage, query = library.SentenceTransformer("intfloat/e5-small-v2").encode(
+        [f"passage: {hit.text}", "query: parental leave"]
+    )
+    assert hit.score == pytest.approx(passage @ query, abs=1e-4)
+    first, second = CrossEncoder().score("parental leave", ["Parents get sixteen weeks off.", "It rains."])
+    assert first > second
