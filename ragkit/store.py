@@ -119,12 +119,18 @@ class Store(ABC):
     def _count(self, where: Filter | None) -> int:
         return sum(1 for _ in self._scan(where, False, None))
 
+    def _matching_ids(self, where: Filter) -> Iterable[str]:
+        return (record.id for record in self._scan(where, False, None))
+
     def _replace(self, where: Filter, batch: Batch) -> int:
-        """Write, then delete: a failure in between leaves old records over, and never loses new ones."""
+        """Write, then delete: a failure in between leaves old records over, and never loses new ones.
+
+        What to delete is settled first, or two writers at once would each delete the other's records.
+        """
+        kept = {record.id for record in batch.records}
+        stale = [id for id in self._matching_ids(where) if id not in kept]
         if batch.records:
             self._write(batch)
-        kept = {record.id for record in batch.records}
-        stale = [record.id for record in self._scan(where, False, None) if record.id not in kept]
         return self._delete(stale) if stale else 0
 
     def upsert(self, records: Iterable[Record], vectors: ArrayLike) -> None:

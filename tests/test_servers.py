@@ -7,7 +7,7 @@ import ssl
 import subprocess
 import threading
 import traceback
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import psycopg
@@ -56,6 +56,9 @@ def failure(location):
         "postgresql://ana:hunter2/x@y@127.0.0.1:{port}/db?host=127.0.0.1",
         "postgresql://ana:hunter2%zz@127.0.0.1:{port}/db",
         "postgresql://ana:hunter2?x@127.0.0.1:{port}/db",
+        "postgresql://ana:hunter2?x=y@127.0.0.1:{port}/db",
+        "qdrant://127.0.0.1:{port}?api_key=x&hunter2",
+        "chroma://127.0.0.1:{port}?api_key=hunter2%0Ax",
         "postgres://127.0.0.1:{port}/db?password=hunter2",
         "qdrant://127.0.0.1:{port}/name?api_key=hunter2",
         "qdrant://:hunter2@127.0.0.1:{port}",
@@ -68,7 +71,7 @@ def test_a_server_that_is_down_is_named_without_its_password(location, monkeypat
         not_listening.bind(("127.0.0.1", 0))
         shown = failure(location.format(port=not_listening.getsockname()[1]))
     assert "hunter2" not in shown
-    assert "127.0.0.1" in shown or "percent-encoded" in shown
+    assert "127.0.0.1" in shown or "store's URL" in shown
 
 
 def test_refused_credentials(postgres, edge, capsys):
@@ -78,7 +81,7 @@ def test_refused_credentials(postgres, edge, capsys):
     edge.api_key = "right+key"
     shown = failure(f"{edge.url}?api_key=hunter2")
     assert "refused the API key" in shown and "hunter2" not in shown and len(edge.requests) == 1
-    open_store(f"{edge.url}?api_key=right+key").close()
+    open_store(f"{edge.url}?api_key=right+key%0A").close()
 
 
 @pytest.mark.parametrize(
@@ -219,6 +222,38 @@ def test_someone_elses_collection_is_left_alone(postgres, chroma, edge):
     for server in (postgres, chroma, edge):
         with pytest.raises(StoreError, match="exists"):
             open_store(f"{server.url}?collection=theirs")
+
+
+def test_two_replacements_at_once_do_not_delete_each_other(url):
+    with open_store(url) as first, open_store(url) as second:
+        write = first._write
+        first._write = lambda batch: (
+            write(batch),
+            second.replace("doc == 1", [Record("b", "", {"doc": 1})], [[1, 0]]),
+        )
+        first.replace("doc == 1", [Record("a", "", {"doc": 1})], [[0, 1]])
+        assert first.count() == 1
+
+
+def test_postgres_with_other_schemas_and_isolation_and_a_dropped_table(postgres):
+    options = "-c search_path%3Dtenant,public -c default_transaction_isolation%3Dserializable"
+    public, tenant = (f"{postgres.url}?collection=same{more}" for more in ("", f"&options={options}"))
+    with psycopg.connect(postgres.url, autocommit=True) as connection:
+        connection.execute("CREATE SCHEMA tenant")
+        with open_store(public) as one, open_store(tenant) as other, ThreadPoolExecutor(3) as pool:
+            put(one, {"a": {}, "b": {}})
+            list(
+                pool.map(
+                    lambda n: other.replace("doc == 1", [Record(str(n), "", {"doc": 1})], [[1, 0]]), range(30)
+                )
+            )
+            assert (one.count(), other.count()) == (2, 1)
+            with pytest.raises(InputError, match="bytes"):
+                put(one, {"x" * 3000: {}})
+        connection.execute("DROP TABLE ragkit_same")
+    with open_store(public) as again:
+        again.upsert([Record("a")], [[1, 2, 3]])
+        assert again.count() == 1
 
 
 def test_postgres_keeps_its_recall_with_its_index(postgres, tmp_path):

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Any, Literal
 
 from ragkit.filters.tree import And, AnyOf, Condition, Exists, Filter, Junction, Not, Or, Range
@@ -31,6 +32,7 @@ def equality_reading(operand: Scalar) -> Reading:
     return ("string", operand) if isinstance(operand, str) else readings(operand)[-1]
 
 
+@lru_cache(256)  # a store may ask for each of its segments
 def range_reading(bound: Scalar) -> Reading:
     """What the bound of a range is compared as: a string is an instant."""
     return readings(bound)[-1]

@@ -1,21 +1,20 @@
 """Gather the turns and facts that could answer a question."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ragkit.filters import Filter, Or
-from ragkit.memory.fields import CREATED_AT, PART, POSITION, THREAD
-from ragkit.memory.layout import Stored, own
+from ragkit.filters import Filter
+from ragkit.memory.fields import CREATED_AT, PART, PLACE
+from ragkit.memory.layout import Stored, own, place
 from ragkit.memory.question import Question
 from ragkit.records import Hit
 from ragkit.space import Space
 
-DEPTH = 50
+DEPTH = 40
 TOLD_WITHIN = timedelta(10)  # people tell of things in the days after them
 VECTOR_SHARE = 0.6
 _LEAST_SCALE = 0.4  # of the best similarity, so that near ties stay near
-_ANCHORS, _NEIGHBOURS = 8, (-2, -1, 1, 2)
+_ANCHORS, _NEIGHBOURS = 4, (-2, -1, 1, 2)
 
 
 @dataclass(slots=True)
@@ -62,12 +61,14 @@ def gather(space: Space, question: Question, k: int, where: Filter) -> Gathered:
     best_part: dict[str, float] = {}
     for signal, hits in (("meaning", meaning), ("keywords", keywords)):
         for hit, score in hits:
-            candidate = found.get(id := own(hit)["id"]) or found.setdefault(id, Candidate(hit))
-            setattr(candidate, signal, max(score, getattr(candidate, signal)))
+            if (candidate := found.get(id := own(hit)["id"])) is None:
+                candidate = found[id] = Candidate(hit)
+            if score > getattr(candidate, signal):
+                setattr(candidate, signal, score)
             if score >= best_part.get(id, 0):
                 candidate.record, best_part[id] = hit, score
-    if (near := _near_the_best(list(found.values()))) is not None:
-        for record in store.scan(where & near & ~PART.exists()):
+    if near := _near_the_best(list(found.values())):
+        for record in store.scan(where & PLACE.any_of(near) & ~PART.exists()):
             found.setdefault(own(record)["id"], Candidate(record))
     return Gathered(list(found.values()), by_meaning, by_keywords)
 
@@ -80,14 +81,9 @@ def _scaled(hits: list[Hit], floor: float, share: float) -> list[tuple[Hit, floa
     return [(hit, share * (hit.score - floor) / (hits[0].score or 1)) for hit in hits]
 
 
-def _near_the_best(candidates: list[Candidate]) -> Filter | None:
+def _near_the_best(candidates: list[Candidate]) -> list[str]:
     """The neighbours that are not candidates yet. An answer often shares no word with its question."""
     turns = [own(each.record) for each in sorted(candidates, key=lambda each: -each.match)]
     places = [(turn["thread"], turn["position"]) for turn in turns if "thread" in turn]
     near = {(thread, position + step) for thread, position in places[:_ANCHORS] for step in _NEIGHBOURS}
-    wanted: dict[str, list[int]] = defaultdict(list)
-    for thread, position in near.difference(places):
-        if position >= 0:
-            wanted[thread].append(position)
-    parts = tuple((THREAD == thread) & POSITION.any_of(positions) for thread, positions in wanted.items())
-    return Or(parts) if parts else None
+    return [place(thread, position) for thread, position in near.difference(places) if position >= 0]

@@ -1,9 +1,9 @@
 """What a memory returns."""
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from ragkit.metadata import Metadata
 
@@ -34,16 +34,9 @@ class Remembered:
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""
-        shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        shown = {each.name: getattr(self, each.name) for each in fields(self)}
         plain: dict[str, Any] = json.loads(json.dumps(shown, default=lambda moment: moment.isoformat()))
         return plain
-
-
-class Relatedness(NamedTuple):
-    """Whether a question is about anything in a memory: it is if its best similarity reaches the bar."""
-
-    similarity: float
-    bar: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,4 +45,5 @@ class Recalled(Remembered):
     """It compares only with others from the same call."""
     excerpt: str
     """The part of a long turn that matched. Otherwise the text."""
-    relatedness: Relatedness = field(repr=False)
+    related: bool
+    """Whether the query was about anything in the memory. It is the same for all of a call's results."""

@@ -33,6 +33,10 @@ def own(record: Stored) -> dict[str, Any]:
     return bookkeeping
 
 
+def place(thread: str, position: int) -> str:
+    return f"{thread[:16]}:{position}"
+
+
 def part_id(memory_id: str, part: int) -> str:
     return digest(memory_id, part) if part else memory_id
 

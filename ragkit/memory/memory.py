@@ -22,7 +22,7 @@ from ragkit.memory.items import Recalled, Remembered
 from ragkit.memory.layout import own, time_of
 from ragkit.memory.question import Question
 from ragkit.memory.ranking import Ranked, rank, rerank
-from ragkit.memory.relatedness import is_related, relatedness
+from ragkit.memory.relatedness import is_related
 from ragkit.memory.scope import Scope
 from ragkit.memory.turns import MessageLike, Turns, worth_keeping
 from ragkit.messages import Moment, check_name, moment
@@ -135,8 +135,8 @@ class Memory:
             ranked = rank(gathered.candidates, question, user)
             if self.reranker is not None:
                 ranked = rerank(ranked, query, k, self.reranker)
-            related = relatedness(question, gathered, partial(self.store.count, tree))
-            found = [Recalled(**fields, relatedness=related) for fields in self._results(ranked, k)]
+            related = is_related(question, gathered, self._space.background, partial(self.store.count, tree))
+            found = [Recalled(**fields, related=related) for fields in self._results(ranked, k)]
         emit(Searched("memory", len(found), time.perf_counter() - started))
         return found
 
@@ -173,7 +173,7 @@ class Memory:
         listed = builtins.list(found) if isinstance(found, Iterable) else [found]
         if not all(isinstance(item, Recalled) for item in listed):
             raise InputError("render takes the list that recall returned")
-        related = [item for item in listed if always or is_related(item.relatedness, self._space.background)]
+        related = [item for item in listed if always or item.related]
         return prompt.render(related, max_tokens, count_tokens or self.embedder.count_tokens)
 
     def list(

@@ -29,7 +29,7 @@ _TALK = frozenset(
     terms("talk say said tell told mention discuss chat conversation ask happen")
     + terms("summarise summarize recap remind all up")
 )
-_MAX_WORDS, _MAX_SPEAKERS = 200, 4
+_MAX_WORDS, _MAX_NAMES = 200, 6
 
 
 @dataclass(frozen=True)
@@ -89,14 +89,14 @@ def _latest_day(now: datetime, space: Space, visible: Filter) -> Period | None:
 def _speakers_in(text: str, space: Space, visible: Filter) -> set[str]:
     """The words of the text that name someone who has spoken."""
     words = name_words(text)[:_MAX_WORDS]
-    unmatched = {
-        word
-        for place, word in enumerate(words)
-        if word.casefold() not in STOP_WORDS or (place and word.istitle() and len(word) > 1)  # such as Will
+    # Past the first word, capitals mark the names, even Will. Without any, every word may be one.
+    marked = {word for word in words[1:] if not word.islower() and word != "I"}
+    unmatched = marked | {
+        word for word in (words[:1] if marked else words) if word.casefold() not in STOP_WORDS
     }
     named: set[str] = set()
     anywhere = np.ones(space.embedder.dimension, np.float32)
-    for _ in range(_MAX_SPEAKERS):
+    while unmatched and len(named) < _MAX_NAMES:
         # A search, since it stops at one match.
         if not (
             hits := space.store.search(anywhere, 1, visible & NAMES.any_of(map(str.casefold, unmatched)))

@@ -4,13 +4,13 @@ The score is a weighted sum. The weights are log-odds, rounded from a fit on thr
 """
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean, median, pstdev
 from typing import Any
 
+from ragkit.analysis import words
 from ragkit.errors import EmbedderError
 from ragkit.memory.candidates import TOLD_WITHIN, Candidate
 from ragkit.memory.layout import own, time_of
@@ -46,18 +46,21 @@ _TIME_WORDS = frozenset(
         "since",
     ]
     + [unit + plural for unit in ("week", "weekend", "month", "year") for plural in ("", "s")]
+    + [str(year) for year in range(1900, 2100)]
 ) - {"may"}
-_YEAR_OR_WORD = re.compile(r"((?:19|20)\d\d)\b|([a-z]+)")
+_TIME_TERMS = frozenset(map(str.encode, _TIME_WORDS))
 _MICROSECOND = timedelta(microseconds=1)
 _ANTICIPATED = timedelta(2)
 
 
 def rank(candidates: list[Candidate], question: Question, user: str) -> Ranked:
     """Best first. Of equals, the newer."""
-    timely = [_closeness(time_of(own(each.record)["created_at"]), question.period) for each in candidates]
+    timely = [0.0] * len(candidates)
     if question.period:
+        timely = [_closeness(time_of(own(each.record)["created_at"]), question.period) for each in candidates]
+        nearest = max(timely)
         candidates = [
-            _damped(each, 1 - UNTIMELY * (max(timely) - near))
+            _damped(each, 1 - UNTIMELY * (nearest - near))
             for each, near in zip(candidates, timely, strict=True)
         ]
     rows = [(candidate, own(candidate.record), candidate.match) for candidate in candidates]
@@ -140,10 +143,8 @@ def _is_asked_about(question: Question, facts: dict[str, Any], text: str, user: 
     return bool(facts["role"] == question.role and facts["user"] == user)
 
 
-def _closeness(moment: int, period: Period | None) -> float:
+def _closeness(moment: int, period: Period) -> float:
     """1 within the period. Outside it 0.6, falling away."""
-    if period is None:
-        return 0.0
     early, late = time_of(period.start) - moment, moment - time_of(period.end)
     if early > 0:
         return 0.6 * math.exp(-early / (_ANTICIPATED / _MICROSECOND))
@@ -151,4 +152,4 @@ def _closeness(moment: int, period: Period | None) -> float:
 
 
 def _tells_when(text: str) -> bool:
-    return any(year or word in _TIME_WORDS for year, word in _YEAR_OR_WORD.findall(text.lower()))
+    return not _TIME_TERMS.isdisjoint(words(text.lower().replace(".", " ")))

@@ -98,7 +98,7 @@ class Turns:
         for id, parts in turns.items():
             position = positions[id] if id in positions else next(following)
             for record in parts:
-                own(record)["position"] = position
+                own(record).update(position=position, place=layout.place(thread, position))
 
     def _is_stored(self, message: Message, first: Record) -> bool:
         stored = layout.fields_of([first, *self._store.get(layout.part_ids(first)[1:])])

@@ -1,7 +1,6 @@
 """The Store protocol on a Chroma collection, with a small second one for its notes."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -49,7 +48,7 @@ class ChromaStore(ServerStore):
 
     def _connect(self) -> None:
         address = self.address
-        self._secret = address.options.get("api_key") or address.password or os.environ.get("CHROMA_API_KEY")
+        self._secret = address.api_key("CHROMA_API_KEY")
         host, port = address.endpoint(PORT)
         place: dict[str, Any] = {
             name: address.options[name] for name in ("tenant", "database") if name in address.options
@@ -64,9 +63,12 @@ class ChromaStore(ServerStore):
             settings=Settings(anonymized_telemetry=False),
             **place,
         )
-        self._client._server._session.timeout = (
-            address.number("timeout") or 300
-        )  # it has no option, and no limit
+        # The client has no options for these. It would wait for ever, and hide a proxy's status.
+        session = self._client._server._session
+        session.timeout, session.event_hooks = (
+            address.number("timeout") or 300,
+            {"response": [_raise_if_busy]},
+        )
         self._most_records = self._client.get_max_batch_size()
         # In this order, since a store that is being made has its notes first.
         if self._find(self._name) and not self._find(self._notes_name):
@@ -78,10 +80,10 @@ class ChromaStore(ServerStore):
 
     def _may_pass(self, error: Exception) -> bool:
         if isinstance(error, ChromaError):  # a search can meet a record that is being deleted
-            return error.code() in (429, 502, 503, 504) or any(
-                words in str(error) for words in ("finding id", "locked")
-            )
-        return isinstance(error, httpx.TransportError) or "Could not connect" in str(error)
+            return any(words in str(error) for words in ("finding id", "locked"))
+        return isinstance(error, (httpx.TransportError, httpx.HTTPStatusError)) or "Could not connect" in str(
+            error
+        )
 
     def _find(self, name: str) -> Any:
         if name not in self._collections:
@@ -173,6 +175,9 @@ class ChromaStore(ServerStore):
             ids = sorted(id for id in self._ids(**matching) if id > (after or ""))
             yield from self._get(ids, vectors, **matching)
 
+    def _matching_ids(self, where: Filter) -> list[str]:
+        return [] if (matching := self._filter(where)) is None else self._ids(**matching)
+
     def _count(self, where: Filter | None) -> int:
         return 0 if (matching := self._filter(where)) is None else self._size(matching)
 
@@ -228,3 +233,8 @@ class ChromaStore(ServerStore):
         ids = list(islice(best_first, min(k, len(best_first))))
         found = {record.id: record for record in self._get(ids, False, **matching)}
         return [Hit(id, found[id].text, found[id].metadata, best_first[id]) for id in ids if id in found]
+
+
+def _raise_if_busy(response: httpx.Response) -> None:
+    if response.status_code in (429, 502, 503, 504):
+        response.raise_for_status()

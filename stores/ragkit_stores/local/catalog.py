@@ -21,6 +21,7 @@ from ragkit_stores.local.tables import Head
 AUTOMATIC_ROWS = 1 << 15
 OPTIMIZED_ROWS = 1 << ROW_BITS
 MIN_CACHED_ROWS = 128  # fewer are indexed again sooner than a file is written
+_SMALL_ROWS = 1024
 _SUFFIX = ".segment2"  # a change to the arrays or to the analyser takes a new number
 _ABANDONED_SECONDS = 600
 
@@ -173,7 +174,8 @@ def _plan(connection: Connection, head: Head, segments: list[Segment], optimize:
             if optimize:  # into one, unless all that follows is too little to rebuild a segment for
                 wanted = previous.segment is None or previous.size < 20 * remaining
             else:  # as a binary counter carries, so that a record is indexed again only a few times
-                wanted = previous.size.bit_length() <= part.size.bit_length()
+                eager = 2 * (previous.size < _SMALL_ROWS)  # each costs a search as much as a large one
+                wanted = previous.size.bit_length() <= part.size.bit_length() + eager
             if not wanted:
                 break
             remaining += previous.size

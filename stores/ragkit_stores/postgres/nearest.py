@@ -5,6 +5,7 @@ The index answers when enough of its first candidates match. Otherwise every mat
 
 import json
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,16 +30,18 @@ class Plan(NamedTuple):
     rows: int
     lists: int
     probes: int
+    """0 until it has been measured."""
 
 
 class Nearest:
-    def __init__(self, collection: str) -> None:
-        self._table = f'"ragkit_{collection}"'
-        self._index, self._new_index = (f'"ragkit_{collection}:{name}"' for name in ("embedding", "building"))
+    def __init__(self, schema: str, collection: str) -> None:
+        self._schema, self._table = schema, f'{schema}."ragkit_{collection}"'
+        self._name, self._new_name = (f'"ragkit_{collection}:{name}"' for name in ("embedding", "building"))
+        self._index = f"{schema}.{self._name}"
 
     def search(self, connection: Connection[Any], vector: Vectors, k: int, condition: str) -> list[Row]:
         query, filtered = vector_text(vector), condition != "True"
-        if plan := self._plan(connection):
+        if (plan := self._plan(connection)) and plan.probes:
             probes = math.ceil(plan.probes * (_FILTERED_EFFORT if filtered else 1) * max(k / _K, 1) ** 0.25)
             if probes < 0.7 * plan.lists and (not filtered or self._is_wide(connection, condition)):
                 depth = max(k, _K) * _CANDIDATES_PER_HIT if filtered else k + _K
@@ -58,7 +61,9 @@ class Nearest:
         found = connection.execute(
             "SELECT obj_description(to_regclass(%s), 'pg_class')", [self._index]
         ).fetchone()
-        return Plan(**json.loads(found[0])) if found and found[0] else None
+        with suppress(TypeError, ValueError):  # there is no index, or someone has changed its comment
+            return Plan(**json.loads(found[0] if found else ""))
+        return None
 
     def _is_wide(self, connection: Connection[Any], condition: str) -> bool:
         """By the planner's estimate, which decides only how long a search takes."""
@@ -72,20 +77,30 @@ class Nearest:
             return
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._index])
-            if (plan := self._plan(connection)) and size < growth * plan.rows:
-                return
-            lists = round(math.sqrt(size))
-            # IVFFlat holds 50 samples a list, and for each its distance to every list.
-            megabytes = 64 + math.ceil(max(10_000, 50 * lists) * (4 * lists + 4 * dimension) / 2**20)
-            connection.execute(f"SET LOCAL maintenance_work_mem = '{megabytes}MB'")
-            connection.execute(
-                f"CREATE INDEX {self._new_index} ON {self._table} "
-                f"USING ivfflat ((embedding::halfvec({dimension})) halfvec_ip_ops) WITH (lists = {lists})"
-            )
-            connection.execute(f"DROP INDEX IF EXISTS {self._index}")
-            connection.execute(f"ALTER INDEX {self._new_index} RENAME TO {self._index}")
-            plan = Plan(size, lists, self._calibrate(connection, dimension, size, lists))
-            connection.execute(f"COMMENT ON INDEX {self._index} IS '{json.dumps(plan._asdict())}'")
+            if not (plan := self._plan(connection)) or size >= growth * plan.rows:
+                plan = self._build(connection, dimension, size)
+        if not plan.probes:  # apart, since dropping the old index locks readers out until the commit
+            with connection.transaction():
+                self._note(
+                    connection, plan._replace(probes=self._calibrate(connection, dimension, size, plan.lists))
+                )
+
+    def _build(self, connection: Connection[Any], dimension: int, size: int) -> Plan:
+        lists = round(math.sqrt(size))
+        # IVFFlat holds 50 samples a list, and for each its distance to every list.
+        megabytes = 64 + math.ceil(max(10_000, 50 * lists) * (4 * lists + 4 * dimension) / 2**20)
+        connection.execute(f"SET LOCAL maintenance_work_mem = '{megabytes}MB'")
+        connection.execute(
+            f"CREATE INDEX {self._new_name} ON {self._table} "
+            f"USING ivfflat ((embedding::halfvec({dimension})) halfvec_ip_ops) WITH (lists = {lists})"
+        )
+        connection.execute(f"DROP INDEX IF EXISTS {self._index}")
+        connection.execute(f"ALTER INDEX {self._schema}.{self._new_name} RENAME TO {self._name}")
+        self._note(connection, plan := Plan(size, lists, 0))
+        return plan
+
+    def _note(self, connection: Connection[Any], plan: Plan) -> None:
+        connection.execute(f"COMMENT ON INDEX {self._index} IS '{json.dumps(plan._asdict())}'")
 
     def _calibrate(self, connection: Connection[Any], dimension: int, size: int, lists: int) -> int:
         """The fewest lists to probe, by searches whose answers are known."""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import orjson
 
+from ragkit import InputError
 from ragkit.records import Vectors
 from ragkit.store import Batch
 from ragkit_stores.server.shadows import Shadow
@@ -19,6 +20,17 @@ _SIZE, _FLOAT, _ARRAY_HEADER = struct.Struct(">i"), struct.Struct(">f"), struct.
 _INT8, _INT4 = (20, "q", 8), (23, "i", 4)
 _JSONB_VERSION = b"\x01"
 _ROWS_PER_WRITE = 200
+_MAX_ID_BYTES, _MAX_DIMENSION = 2_600, 16_000
+
+
+def check(batch: Batch) -> None:
+    for record in batch.records:
+        if len(record.id.encode()) > _MAX_ID_BYTES:
+            raise InputError(
+                f"record {record.id[:60]!r}...: an id in Postgres may have {_MAX_ID_BYTES:,} bytes"
+            )
+    if batch.records and batch.vectors.shape[1] > _MAX_DIMENSION:
+        raise InputError(f"pgvector holds up to dimension {_MAX_DIMENSION:,}, not {batch.vectors.shape[1]:,}")
 
 
 def copy_data(batch: Batch, directions: Vectors, norms: list[float]) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """The Store protocol on one table for each collection."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -37,10 +38,11 @@ _FOR_GOOD = (
 )
 
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS ragkit__notes (
+CREATE TABLE IF NOT EXISTS {notes} (
     collection text, name text, value text NOT NULL, PRIMARY KEY (collection, name)
 );
-CREATE TABLE "ragkit_{name}" (
+DELETE FROM {notes} WHERE collection = '{name}';
+CREATE TABLE {table} (
     id text COLLATE "C" CONSTRAINT "ragkit_{name}:id" PRIMARY KEY,
     length int4 NOT NULL,
     norm float4 NOT NULL,
@@ -52,9 +54,9 @@ CREATE TABLE "ragkit_{name}" (
     text text NOT NULL,
     metadata text NOT NULL
 ) WITH (toast_tuple_target = 8160);
-ALTER TABLE "ragkit_{name}" ALTER embedding SET STORAGE MAIN;
-CREATE INDEX "ragkit_{name}:tokens" ON "ragkit_{name}" USING gin (tokens);
-CREATE INDEX "ragkit_{name}:terms" ON "ragkit_{name}" USING gin (terms);
+ALTER TABLE {table} ALTER embedding SET STORAGE MAIN;
+CREATE INDEX "ragkit_{name}:tokens" ON {table} USING gin (tokens);
+CREATE INDEX "ragkit_{name}:terms" ON {table} USING gin (terms);
 """
 
 
@@ -64,7 +66,6 @@ class PostgresStore(ServerStore):
     engine = "Postgres"
 
     def __init__(self, address: Address, *, create: bool = True) -> None:
-        self._table, self._nearest = f'"ragkit_{address.collection}"', Nearest(address.collection)
         self._pool: ConnectionPool[Connection[Any]] | None = None
         self._written = 0
         super().__init__(address, create=create)
@@ -78,9 +79,20 @@ class PostgresStore(ServerStore):
         url = f"postgresql://{self.address.base.partition('://')[2]}"
         settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url, **options) | _CONNECTION
         self._connect_alone = partial(psycopg.connect, **settings)
-        self._connect_alone().close()  # a pool would report only that it timed out
+        with self._connect_alone() as connection:  # a pool would report only that it timed out
+            # Named in full, or a collection further along the search path would be taken for this one.
+            ((schema,),) = connection.execute("SELECT quote_ident(current_schema())").fetchall()
+        if not schema or "%" in schema:
+            raise StoreError(f"the search path of {self.address} starts with no schema that can be used")
+        self._table, self._notes_table = (
+            f'{schema}."ragkit_{self.address.collection}"',
+            f"{schema}.ragkit__notes",
+        )
+        self._nearest = Nearest(schema, self.address.collection)
         size = self.address.number("pool_size") or 8
-        self._pool = ConnectionPool(kwargs=settings, min_size=1, max_size=size, open=True, timeout=5)
+        self._pool = ConnectionPool(
+            kwargs=settings, min_size=1, max_size=size, open=True, timeout=5, configure=_configure
+        )
 
     def _disconnect(self) -> None:
         if self._pool is not None:
@@ -118,7 +130,11 @@ class PostgresStore(ServerStore):
                 connection.execute("SELECT pg_advisory_xact_lock(hashtext('ragkit'))")
                 connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
                 if self._find_note(connection, "format") is None:
-                    connection.execute(_SCHEMA.format(name=self.address.collection))
+                    connection.execute(
+                        _SCHEMA.format(
+                            name=self.address.collection, table=self._table, notes=self._notes_table
+                        )
+                    )
                     self._insert_note(connection, "format", self.format)
 
         self._on_a_connection(create)
@@ -128,7 +144,7 @@ class PostgresStore(ServerStore):
             with connection.transaction():
                 connection.execute(f"DROP TABLE IF EXISTS {self._table}")
                 connection.execute(
-                    "DELETE FROM ragkit__notes WHERE collection = %s", [self.address.collection]
+                    f"DELETE FROM {self._notes_table} WHERE collection = %s", [self.address.collection]
                 )
 
         self._on_a_connection(drop)
@@ -141,18 +157,20 @@ class PostgresStore(ServerStore):
 
     def _find_note(self, connection: Connection[Any], name: str) -> Any:
         with suppress(errors.UndefinedTable), connection.transaction():
-            statement = "SELECT value FROM ragkit__notes WHERE collection = %s AND name = %s"
+            connection.execute(f"SELECT FROM {self._table} LIMIT 0")  # notes outlive a dropped table
+            statement = f"SELECT value FROM {self._notes_table} WHERE collection = %s AND name = %s"
             found = connection.execute(statement, [self.address.collection, name]).fetchone()
             return found and json.loads(found[0])
 
     def _insert_note(self, connection: Connection[Any], name: str, value: Any) -> None:
-        statement = "INSERT INTO ragkit__notes VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
+        statement = f"INSERT INTO {self._notes_table} VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
         connection.execute(statement, [self.address.collection, name, json.dumps(value)])
 
     def _write(self, batch: Batch) -> None:
         self._replace(None, batch)
 
     def _replace(self, where: Filter | None, batch: Batch) -> int:
+        rows.check(batch)
         vectors = self._directions(batch) if batch.records else None
 
         def replace(connection: Connection[Any], alone: bool) -> int:
@@ -229,7 +247,15 @@ class PostgresStore(ServerStore):
         """Vacuum, and build the vector index if the table is large and has grown by a fifth."""
         self._written = 0
         self._run(lambda connection: connection.execute(f"VACUUM (ANALYZE) {self._table}"))
-        self._run(self._nearest.refresh, self._note("dimension") or 0, 1.2)
+        self._run(self._refresh, 1.2)
+
+    def _refresh(self, connection: Connection[Any], growth: float) -> None:
+        try:
+            self._nearest.refresh(connection, self._find_note(connection, "dimension") or 0, growth)
+        except errors.InsufficientPrivilege:
+            logging.getLogger("ragkit").warning(
+                "only its owner can index %s, so searches may be slow", self._table
+            )
 
     def close(self) -> None:
         """A writer of many records builds the vector index, if there is none or the table has doubled."""
@@ -238,6 +264,11 @@ class PostgresStore(ServerStore):
                 with suppress(StoreError):  # the records are safe, and searches are exact without it
                     self._patience = 0
                     self._run(lambda connection: connection.execute(f"ANALYZE {self._table}"))
-                    self._run(self._nearest.refresh, self._note("dimension"), 2)
+                    self._run(self._refresh, 2)
         finally:
             super().close()
+
+
+def _configure(connection: Connection[Any]) -> None:
+    """Whatever the server's default: a statement must see what was committed while it waited for a lock."""
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED

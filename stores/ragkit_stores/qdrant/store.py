@@ -1,9 +1,8 @@
 """The Store protocol on a Qdrant collection, with a small second one for its notes."""
 
-import os
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from qdrant_client import models
@@ -47,7 +46,7 @@ class QdrantStore(ServerStore):
 
     def _connect(self) -> None:
         address = self.address
-        self._secret = address.options.get("api_key") or address.password or os.environ.get("QDRANT_API_KEY")
+        self._secret = address.api_key("QDRANT_API_KEY")
         self._handle = self._handle or clients.connect(address, self._secret, create=self._may_create)
         self._is_local, self._use = self._handle.is_local, self._handle.use
         if self._handle.folder:
@@ -114,13 +113,18 @@ class QdrantStore(ServerStore):
             return
         self._indexed |= set(self._ask("get_collection").payload_schema)
         for field in fields - self._indexed:
-            schema = models.IntegerIndexParams(
-                type=models.IntegerIndexType.INTEGER, lookup=field == TOKENS, range=field != TOKENS
-            )
-            # A key that may only read is refused, and its filter then runs without the index if it can.
-            with suppress(StoreError):
-                self._ask("create_payload_index", field, schema)
+            self._call(self._make_index, field)
             self._indexed.add(field)
+
+    def _make_index(self, field: str) -> None:
+        schema = models.IntegerIndexParams(
+            type=models.IntegerIndexType.INTEGER, lookup=field == TOKENS, range=field != TOKENS
+        )
+        try:
+            self._use("create_payload_index", self._name, field, schema)
+        except UnexpectedResponse as error:
+            if error.status_code != 403:  # a key that may only read: its filter runs unindexed, if it can
+                raise
 
     def _filter(self, where: Filter | None) -> dict[str, Any] | None:
         """None if nothing can match."""
@@ -167,34 +171,23 @@ class QdrantStore(ServerStore):
             self._ask("delete", models.PointIdsList(points=found[start : start + 100 * _PAGE]))
         return len(found)
 
-    def _replace(self, where: Filter, batch: Batch) -> int:
-        if batch.records:
-            self._write(batch)
-        if (matching := self._filter(where)) is None:
-            return 0
-        kept = [models.HasIdCondition(has_id=[str(point_id(record.id)) for record in batch.records])]
-        stale = models.Filter.model_construct(
-            must=matching["native"] and [matching["native"]], must_not=kept if batch.records else None
-        )
-        if count := self._ask("count", stale).count:
-            self._ask("delete", models.FilterSelector.model_construct(filter=stale))
-        return int(count)
+    def _matching_ids(self, where: Filter) -> Iterator[str]:
+        return (point.payload["id"] for point in self._scroll(where, None, with_payload=["id"]))
 
     def _scan(self, where: Filter | None, vectors: bool, after: str | None) -> Iterator[Record]:
         """In the order of the points' ids."""
+        offset = after and str(uuid.UUID(int=point_id(after).int + 1))
+        return map(
+            points.record_from,
+            self._scroll(where, offset, with_payload=CONTENT, with_vectors=vectors and [DENSE]),
+        )
+
+    def _scroll(self, where: Filter | None, offset: str | None, **wanted: Any) -> Iterator[Any]:
         if (matching := self._filter(where)) is None:
             return
-        offset = after and str(uuid.UUID(int=point_id(after).int + 1))
         while True:
-            page, offset = self._ask(
-                "scroll",
-                matching["native"],
-                _PAGE,
-                offset=offset,
-                with_payload=CONTENT,
-                with_vectors=vectors and [DENSE],
-            )
-            yield from map(points.record_from, page)
+            page, offset = self._ask("scroll", matching["native"], _PAGE, offset=offset, **wanted)
+            yield from page
             if offset is None:
                 return
 

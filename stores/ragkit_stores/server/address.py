@@ -1,5 +1,6 @@
 """A store's URL."""
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -23,9 +24,14 @@ class Address:
     @classmethod
     def parse(cls, location: str, *, collection_in_path: bool) -> "Address":
         base, _, query = location.partition("?")
-        if "@" in query and "=" not in query.partition("@")[0]:
+        # A ? in a password would cut the address short, and show the password's first half as a port.
+        if "@" in query and "@" not in base and re.search(r"://[^/:]*:(?!\d+(/|$))", base):
             raise InputError("a password in a store's URL must be percent-encoded: %3F for ?")
         # Not the spelling of forms, where + is a space: API keys hold it.
+        if not all("=" in pair for pair in query.split("&") if pair):
+            raise InputError(
+                "each option in a store's URL is name=value; in a password or key, write & as %26"
+            )
         options = dict(parse_qsl(query.replace("+", "%2B"), keep_blank_values=True))
         named = options.pop("collection", None)
         scheme, _, rest = base.partition("://")
@@ -60,6 +66,13 @@ class Address:
     def password(self) -> str | None:
         credentials, at, _ = self.base.partition("://")[2].rpartition("@")
         return unquote(credentials.partition(":")[2]) or None if at else None
+
+    def api_key(self, variable: str) -> str | None:
+        """From the URL, or else the environment, where a file's last newline often comes with it."""
+        key = (self.options.get("api_key") or self.password or os.environ.get(variable, "")).strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"the API key for {self} holds a character that no header may")
+        return key or None
 
     def allow(self, known: Collection[str]) -> None:
         if unknown := self.options.keys() - known:
