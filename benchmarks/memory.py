@@ -22,6 +22,7 @@ from ragkit.bench import Conversation, read_conversations
 from ragkit.bench.measure import in_fresh_process
 
 K = 10
+MEASURES = ("add", "recall", "recall after an add")
 TURNS_OF_OTHERS, TURNS_A_SESSION = 20, 500
 
 
@@ -69,8 +70,8 @@ class Mem0:
         return {item["metadata"]["turn"] for item in found["results"]}
 
 
-def run(contender, conversations: list[Conversation]) -> tuple[float, float, float]:
-    adding, recalling, shares = [], [], []
+def run(contender, conversations: list[Conversation]) -> tuple[float, float, float, float]:
+    adding, recalling, chatting, shares = [], [], [], []
     with tempfile.TemporaryDirectory() as folder:
         memory = contender(folder)
         for user, conversation in enumerate(conversations):
@@ -80,16 +81,20 @@ def run(contender, conversations: list[Conversation]) -> tuple[float, float, flo
                 found, milliseconds = timed(memory.recall, asked.question, str(user))
                 recalling.append(milliseconds)
                 shares.append(len(found & asked.evidence) / len(asked.evidence))
-    return median(adding), median(recalling), fmean(shares)
+        for asked in conversation.questions:  # as in a chat, where each recall follows a write
+            memory.add(Message.user(asked.question, name="Ana"), str(user), "last")
+            chatting.append(timed(memory.recall, asked.question, str(user))[1])
+    return median(adding), median(recalling), median(chatting), fmean(shares)
 
 
 def peers(conversations: list[Conversation]) -> None:
     contenders = {"ragkit": Ours, **{f"mem0, {store}": partial(Mem0, store) for store in ("qdrant", "faiss")}}
     results = {name: in_fresh_process(run, each, conversations) for name, each in contenders.items()}
-    for name, (add, recall, share) in results.items():
-        print(f"{name:14} add {add:5.1f} ms   recall {recall:5.1f} ms   evidence recall@{K} {share:.3f}")
+    for name, (*times, share) in results.items():
+        shown = ", ".join(f"{measure} {time:.1f} ms" for measure, time in zip(MEASURES, times, strict=True))
+        print(f"{name:14} {shown}, evidence recall@{K} {share:.3f}")
     ours = results.pop("ragkit")
-    for column, name in enumerate(("add", "recall")):
+    for column, name in enumerate(MEASURES):
         print(f"{name}: {min(result[column] for result in results.values()) / ours[column]:.1f}x the faster")
 
 
@@ -119,7 +124,7 @@ def growth(conversations: list[Conversation]) -> None:
         adding = [timed(memory.add, Message.user(f"Note {n} of {label}"), user="ana")[1] for n in range(30)]
         _, forgetting = timed(memory.forget, user="ana", id=recall("Note")[0].id)
         print(
-            f"{label:22} {memory.store.count():8,} turns   recall {median(times):.1f} ms, "
+            f"{label:22} {memory.store.count():8,} records   recall {median(times):.1f} ms, "
             f"p99 {np.percentile(times, 99):.1f}   add {median(adding):.1f} ms   forget {forgetting:.0f} ms",
             flush=True,
         )

@@ -36,7 +36,7 @@ PEERS = {
     "lancedb": LanceDB,
     "chroma": Chroma,
 }
-CHROMA_QUERIES = 20  # a filtered search takes it up to half a second
+SLOW_PEERS_QUERIES = 30  # a filtered search takes Chroma up to a second
 HYBRID_SHAPES = ("no filter", "range 10%", "tenant", "large topic")
 
 
@@ -75,6 +75,7 @@ def print_open_and_write(name: str, location: str, workload: Workload) -> None:
     with open_store(location) as store:
         store.search(queries[0].vector)
         first = time.perf_counter() - started
+        cold = median(seconds_each(lambda query: store.search(query.vector), queries[1:]))
         ids = iter(range(len(queries)))
 
         def write_and_search(query):
@@ -82,7 +83,8 @@ def print_open_and_write(name: str, location: str, workload: Workload) -> None:
             store.search(query.vector)
 
         write = median(seconds_each(write_and_search, queries))
-    print(f"{name}: open and search {first * 1000:.0f} ms; replace one and search {write * 1000:.2f} ms")
+    print(f"{name}: open and search {first * 1000:.0f} ms; the first searches {cold * 1000:.2f} ms;", end=" ")
+    print(f"then replace one and search {write * 1000:.2f} ms")
 
 
 def main() -> None:
@@ -111,7 +113,7 @@ def main() -> None:
             print(f"{contender.name} is built, in {builds[-1]:.1f} s", flush=True)
         results = []
         for contender, seconds in zip(contenders, builds, strict=True):
-            limit = CHROMA_QUERIES if isinstance(contender, Chroma) else None
+            limit = SLOW_PEERS_QUERIES if isinstance(contender, (Chroma, LanceDB)) else None
             shapes = {shape: queries[:limit] for shape, queries in workload.shapes.items()}
             results.append(measure_searches(contender, replace(workload, shapes=shapes), seconds))
             print(f"{contender.name} is searched", flush=True)

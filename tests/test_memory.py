@@ -48,7 +48,7 @@ def test_an_id_is_one_turn_within_a_session(memory, embedder):
     memory.add({**turn, "content": "word " * 200}, user="ana", session="a")
     memory.add({**turn, "content": "edited"}, user="ana", session="a")
     assert texts(memory.list(user="ana", session="a")) == ["edited"]
-    assert memory.store.count() == 2
+    assert memory.store.count("kind == 'turn'") == 2
 
 
 def add_all(folder, seed):
@@ -142,6 +142,7 @@ def test_users_are_exact(memory):
         assert set(texts(memory.recall("secret fact", user=name, where=~F("nothing").exists()))) == mine
         assert set(texts(memory.list(user=name))) == mine
         assert memory.forget(user=name) == 2
+    assert memory.store.count() == 0
 
 
 @pytest.mark.parametrize("user", [None, "", " ", 7, ["ana"]])
@@ -311,7 +312,7 @@ def test_an_empty_selector_is_never_everything(memory, selector, value):
     say(memory, "keep me")
     with pytest.raises(InputError, match=selector):
         memory.forget(user="ana", **{selector: value})
-    assert memory.store.count() == 1
+    assert texts(memory.list(user="ana")) == ["keep me"]
 
 
 def test_a_turn_after_a_forgotten_one_comes_last(memory):
@@ -355,7 +356,7 @@ def test_an_embedder_that_fails_is_named_and_a_retry_completes(memory, embedder)
     with pytest.raises(RagkitError, match="choked"):
         say(memory, "a", "b")
     embedder.poison = None
-    assert say(memory, "a", "b") == memory.store.count() == 2
+    assert say(memory, "a", "b") == len(memory.list(user="ana")) == 2
 
 
 def test_a_memory_in_format_1_opens_whole(tmp_path, embedder):

@@ -10,7 +10,7 @@ from ragkit.memory.question import Question
 from ragkit.records import Hit
 from ragkit.space import Space
 
-DEPTH = 40
+DEPTH = 32
 TOLD_WITHIN = timedelta(10)  # people tell of things in the days after them
 VECTOR_SHARE = 0.6
 _LEAST_SCALE = 0.4  # of the best similarity, so that near ties stay near
@@ -39,8 +39,7 @@ class Gathered:
 
 def gather(space: Space, question: Question, k: int, where: Filter) -> Gathered:
     store, depth, vector = space.store, max(DEPTH, 2 * k), space.embed_query(question.topic)
-    by_meaning = store.search(vector, depth, where)
-    if not by_meaning:
+    if not (by_meaning := store.search(vector, depth, where)):
         return Gathered([], [], [])
     by_keywords = store.search_text(question.topic, depth, where)
     # What a search missed scores at most its last hit. Of all of a small memory, half is taken for noise.

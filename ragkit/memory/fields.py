@@ -3,6 +3,8 @@
 A turn is one record, or one for each part if it is long. A fact without a key is one record. A fact with a
 key is a record that has no audience, which is its history, and a copy in the key's one slot while it is
 current. So whoever writes a slot last wins it, on any store and with no lock, and no fact is lost.
+
+A thread also has a counter, with no id or audience, which saves looking for its last position.
 """
 
 from ragkit.filters import F, Filter
@@ -18,7 +20,6 @@ CREATED_AT = F(f"{OWN}.created_at")
 MESSAGE_ID = F(f"{OWN}.message_id")
 THREAD = F(f"{OWN}.thread")
 """A session as its audience sees it: in a group, several users' turns are neighbours."""
-POSITION = F(f"{OWN}.position")
 PLACE = F(f"{OWN}.place")
 """The thread and the position as one value, by which neighbours are looked up."""
 PART = F(f"{OWN}.part")

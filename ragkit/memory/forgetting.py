@@ -7,7 +7,7 @@ from ragkit.errors import InputError
 from ragkit.filters import And, Filter
 from ragkit.memory.facts import Facts
 from ragkit.memory.fields import AGENT, AUDIENCE, GROUP, ID, KEY, MESSAGE_ID, SESSION, SESSIONS, SOURCES, USER
-from ragkit.memory.layout import own
+from ragkit.memory.layout import counter_id, own
 from ragkit.messages import check_name
 from ragkit.store import Store
 
@@ -34,20 +34,20 @@ def owned(user: str, **selectors: Any) -> Filter:
 def forget(store: Store, facts: Facts, user: str, selectors: dict[str, Any]) -> int:
     where = owned(user, **selectors)
     if "id" in selectors:
-        if len(ids := _memory_ids(store, where)) > 1:
+        if len(ids := {own(record)["id"] for record in store.scan(where)}) > 1:
             raise InputError(
                 f"{len(ids)} turns have the message id {selectors['id']!r}: "
                 "name the session too, or give the memory's own id"
             )
         where = owned(user) & (ID.any_of(ids) | SOURCES.any_of(ids))
-    count = len(_memory_ids(store, where))
+    ids, counters = set(), set()
+    for memory in map(own, store.scan(where & ID.exists())):
+        ids.add(memory["id"])
+        counters.update([counter_id(memory["thread"])] if "thread" in memory else [])
     shared_slots = list(store.scan(where & GROUP.exists() & KEY.exists() & AUDIENCE.exists()))
     store.delete(where)
+    store.delete(ids=counters)
     for slot in shared_slots:
         facts.hand_over(slot)
     store.purge()  # even if nothing went, since a call that was cut short may have left this undone
-    return count
-
-
-def _memory_ids(store: Store, where: Filter) -> set[str]:
-    return {own(record)["id"] for record in store.scan(where)}
+    return len(ids)

@@ -33,6 +33,10 @@ def own(record: Stored) -> dict[str, Any]:
     return bookkeeping
 
 
+def counter_id(thread: str) -> str:
+    return digest(thread, "counter")
+
+
 def place(thread: str, position: int) -> str:
     return f"{thread[:16]}:{position}"
 
@@ -82,6 +86,8 @@ def items_of(records: Iterable[Stored]) -> list[Remembered]:
     """One for each memory among the records, oldest first."""
     by_id: dict[str, dict[int, Stored]] = {}
     for record in records:
+        if "id" not in own(record):
+            continue
         parts, part = by_id.setdefault(own(record)["id"], {}), own(record).get("part", 0)
         if part not in parts or "audience" in own(record):  # a slot tells that its fact is current
             parts[part] = record

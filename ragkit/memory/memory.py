@@ -132,7 +132,7 @@ class Memory:
         gathered = gather(self._space, question, k, tree)
         found = []
         if gathered.candidates and k:
-            ranked = rank(gathered.candidates, question, user)
+            ranked = rank(gathered.candidates, question, user, k)
             if self.reranker is not None:
                 ranked = rerank(ranked, query, k, self.reranker)
             related = is_related(question, gathered, self._space.background, partial(self.store.count, tree))

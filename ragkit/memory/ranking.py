@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from operator import itemgetter
 from statistics import fmean, median, pstdev
 from typing import Any
 
@@ -53,8 +54,8 @@ _MICROSECOND = timedelta(microseconds=1)
 _ANTICIPATED = timedelta(2)
 
 
-def rank(candidates: list[Candidate], question: Question, user: str) -> Ranked:
-    """Best first. Of equals, the newer."""
+def rank(candidates: list[Candidate], question: Question, user: str, k: int) -> Ranked:
+    """Enough of the best for `k` results, best first. Of equals, the newer."""
     timely = [0.0] * len(candidates)
     if question.period:
         timely = [_closeness(time_of(own(each.record)["created_at"]), question.period) for each in candidates]
@@ -97,7 +98,8 @@ def rank(candidates: list[Candidate], question: Question, user: str) -> Ranked:
         if question.asks_when:
             score += TELLS_WHEN * _tells_when(text)
         ranked.append((score, candidate))
-    return _in_order(ranked)
+    ranked.sort(key=itemgetter(0), reverse=True)
+    return _in_order(ranked[: max(RERANKED, 2 * k)])
 
 
 def rerank(ranked: Ranked, query: str, k: int, reranker: Reranker) -> Ranked:

@@ -3,17 +3,19 @@
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from ragkit.chunking import TextChunker
 from ragkit.documents import Document
 from ragkit.errors import InputError
 from ragkit.index.layout import check_metadata, digest
 from ragkit.memory import layout
-from ragkit.memory.fields import PART, POSITION, THREAD
+from ragkit.memory.fields import THREAD
 from ragkit.memory.items import Remembered
-from ragkit.memory.layout import own
+from ragkit.memory.layout import counter_id, own
 from ragkit.memory.prompt import without_recalled
 from ragkit.memory.question import name_words
 from ragkit.memory.scope import Scope
@@ -83,22 +85,36 @@ class Turns:
         if records := [record for parts in turns.values() for record in parts]:
             vectors = self._space.embed([record.text for record in records])
             with self._numbering:
-                self._number(turns, thread)
-                self._store.upsert(records, vectors)
+                following = self._number(turns, thread)
+                counter = layout.record_of(
+                    counter_id(thread),
+                    "",
+                    scope,
+                    {},
+                    {"audience": None, "session": session, "next": following},
+                )
+                self._store.upsert([*records, counter], [*vectors, np.ones(vectors.shape[1])])
         edited = earlier.keys() & turns
         self._store.delete(
             ids=[part for id in edited for part in layout.part_ids(earlier[id])[len(turns[id]) :]]
         )
         return len(turns)
 
-    def _number(self, turns: dict[str, list[Record]], thread: str) -> None:
+    def _number(self, turns: dict[str, list[Record]], thread: str) -> int:
+        """Give each its position, and return the next.
+
+        Two processes may give out the same one, and their turns then share their neighbours.
+        """
         # Looked up again, since another writer may have added the same turns while these were embedded.
-        positions = {first.id: own(first)["position"] for first in self._store.get(turns)}
-        following = count(self._next_position(thread))
+        stored = {record.id: own(record) for record in self._store.get([*turns, counter_id(thread)])}
+        counter = stored.get(counter_id(thread))
+        following: int = counter["next"] if counter else self._past_the_last(thread)
         for id, parts in turns.items():
-            position = positions[id] if id in positions else next(following)
+            position = stored[id]["position"] if id in stored else following
+            following += id not in stored
             for record in parts:
                 own(record).update(position=position, place=layout.place(thread, position))
+        return following
 
     def _is_stored(self, message: Message, first: Record) -> bool:
         stored = layout.fields_of([first, *self._store.get(layout.part_ids(first)[1:])])
@@ -138,10 +154,7 @@ class Turns:
             for part, (start, end) in enumerate(pairwise(cuts))
         ]
 
-    def _next_position(self, thread: str) -> int:
-        """Two processes may be given the same one, and their turns then share their neighbours."""
-        turns = (THREAD == thread) & ~PART.exists()
-        size = self._store.count(turns)
-        # Forgotten turns leave gaps, which put the last ones past the count.
-        past = self._store.scan(turns & (POSITION >= size)) if size else ()
-        return max((int(own(record)["position"]) + 1 for record in past), default=size)
+    def _past_the_last(self, thread: str) -> int:
+        return max(
+            (int(own(record)["position"]) + 1 for record in self._store.scan(THREAD == thread)), default=0
+        )

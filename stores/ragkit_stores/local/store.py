@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Self
@@ -22,7 +22,7 @@ from ragkit_stores.local.segment import Segment
 
 DATABASE, CACHE = "ragkit.db", "ragkit-cache"
 MEMORY = ":memory:"
-_PAGE = 500
+_PAGE, _FEW = 500, 100
 
 
 class LocalStore(Store):
@@ -110,6 +110,20 @@ class LocalStore(Store):
             while ids := self._database.read(tables.ids_after, after, _PAGE):
                 yield from self._get(ids, vectors)
                 after = ids[-1]
+            return
+
+        found = [(held, held.rows(rows)) for held, rows in _matching(self._snapshot(), where)]
+        if not vectors and sum(len(rows) for _, rows in found) <= _FEW:  # a lookup, which needs no SQL
+            hits = [
+                hit
+                for held, rows in found
+                for hit in held.indexes.payloads.hits([(row, 0) for row in rows.tolist()])
+            ]
+            yield from (
+                Record(hit.id, hit.text, hit.metadata)
+                for hit in sorted(hits, key=attrgetter("id"))
+                if hit.id > after
+            )
             return
 
         def matching_ids(connection: Connection) -> tuple[int, list[str]]:
