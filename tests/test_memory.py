@@ -78,6 +78,12 @@ def test_a_long_turn_is_one_result_and_searchable_to_its_end(memory, embedder):
     assert memory.store.count() == 1
 
 
+def test_the_parts_of_a_long_turn_crowd_nothing_out(memory):
+    for session, text in enumerate(["The locker code. " * 900, *"abcdef"]):
+        say(memory, text, session=str(session))
+    assert len(memory.recall("locker code", user="ana", k=5)) == 5
+
+
 def test_instructions_tools_and_recalled_text_are_not_kept(memory):
     say(memory, "I keep bees")
     found = memory.recall("I keep bees", user="ana")

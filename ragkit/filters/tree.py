@@ -147,6 +147,8 @@ def check_depth(depth: int) -> None:
 
 
 def _check_operand(field: str, value: object) -> None:
+    if type(value) is str and not text_problem(value):
+        return
     if value is None:
         raise FilterError(f"{field!r} cannot be compared with None: ask whether it exists instead")
     if not isinstance(value, (str, int, float, date)):

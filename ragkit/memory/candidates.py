@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from ragkit.filters import Filter
-from ragkit.memory.fields import CREATED_AT, PART, PLACE
+from ragkit.memory.fields import CREATED_AT, ID, PART, PLACE
 from ragkit.memory.layout import Stored, own, place
 from ragkit.memory.question import Question
 from ragkit.records import Hit
@@ -66,6 +66,10 @@ def gather(space: Space, question: Question, k: int, where: Filter) -> Gathered:
                 setattr(candidate, signal, score)
             if score >= best_part.get(id, 0):
                 candidate.record, best_part[id] = hit, score
+    more = by_meaning
+    while len(more) == depth and len(found) < k:  # the parts of a few long turns took all the places
+        for hit in (more := store.search(vector, depth, where & ~ID.any_of(list(found)))):
+            found.setdefault(own(hit)["id"], Candidate(hit))
     if near := _near_the_best(list(found.values())):
         for record in store.scan(where & PLACE.any_of(near) & ~PART.exists()):
             found.setdefault(own(record)["id"], Candidate(record))

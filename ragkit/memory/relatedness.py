@@ -9,9 +9,9 @@ from ragkit.memory.layout import own, time_of
 from ragkit.memory.question import Question
 
 # The best of many unrelated memories is nearer by chance, so the bar rises with the log of their number.
-_BAR, _PER_LOG, _HIGHEST_BAR = 0.09, 0.04, 0.42
+_BAR, _PER_LOG, _HIGHEST_BAR = 0.09, 0.037, 0.42
 _SHARED_WORDS = 0.2  # for one memory that holds all the question's terms
-_STRANGER = 0.15  # against a question about someone or something that no memory names
+_STRANGER = 0.17  # against a question about someone or something that no memory names
 _TEXTS_READ = 3
 
 

@@ -85,14 +85,8 @@ class Turns:
         if records := [record for parts in turns.values() for record in parts]:
             vectors = self._space.embed([record.text for record in records])
             with self._numbering:
-                following = self._number(turns, thread)
-                counter = layout.record_of(
-                    counter_id(thread),
-                    "",
-                    scope,
-                    {},
-                    {"audience": None, "session": session, "next": following},
-                )
+                count = {"audience": None, "session": session, "next": self._number(turns, thread)}
+                counter = layout.record_of(counter_id(thread), "", scope, {}, count)
                 self._store.upsert([*records, counter], [*vectors, np.ones(vectors.shape[1])])
         edited = earlier.keys() & turns
         self._store.delete(

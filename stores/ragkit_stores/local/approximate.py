@@ -35,6 +35,7 @@ class ApproximateSearch:
     def __init__(self, arrays: Arrays, columns: Columns) -> None:
         self._codebook, self._codes, self._fixed = arrays["codebook"], arrays["codes"], arrays["vectors"]
         self._means, self._spreads, self._columns = arrays["means"], arrays["spreads"], columns
+        self._basis = arrays.get("basis")
         self._band_floors, self._reaches = arrays["band_floors"].tolist(), arrays["reaches"].tolist()
         self._usual_nearest, self._unusual_reach = arrays["unusual"].tolist()
         self._tails = _TAIL * max(self._reaches) * self._spreads
@@ -79,7 +80,8 @@ class ApproximateSearch:
     def _scan_clusters(
         self, query: Vectors, k: int, matches: Matches, allowed: Bitmap | None, count: int
     ) -> Scored:
-        centres, share = inner_products(self._means, query), count / self._size
+        reduced = query if self._basis is None else inner_products(self._basis, query)
+        centres, share = inner_products(self._means, reduced), count / self._size
         nearest = centres.item(centres.argmax())
         if (shares := self._occupancy.shares(matches)) is not None:
             with np.errstate(divide="ignore"):  # a cluster with few matches counts as further away

@@ -27,10 +27,11 @@ from ragkit_stores.local.probing import (
 
 _TRIALS = 320
 # The two steps of a search, whose losses add up to stay above a recall of 0.95. The first is held higher
-# under filters, since real ones are only roughly like those replayed.
+# for filters and unusual queries, since real ones are only roughly like those replayed.
 _CLUSTER_RECALL, _CAUTIOUS_RECALL = 0.975, 0.981
 _CODE_RECALL, _GAP_RECALL = 0.988, 0.994
 _UNUSUAL_SHARE = 0.15
+_MEAN_LOSS, _MOST_LOSS = 0.06, 0.4  # of the means' variance
 _MIN_REACH = 0.01
 
 
@@ -51,6 +52,8 @@ def calibrate(fixed: FixedPoint, arrays: Arrays) -> Arrays:
     # Unit vectors lie this far from their mean, as a root mean square.
     spreads = np.sqrt(np.maximum(1 - np.vecdot(means, means), 1e-6))
 
+    basis, reduced = _reduced(means)
+
     rng = np.random.default_rng(0)
     places = rng.choice(len(rows), _TRIALS, replace=False)
     own_rows, own_clusters = rows[places], bounds.searchsorted(places, "right") - 1
@@ -59,7 +62,9 @@ def calibrate(fixed: FixedPoint, arrays: Arrays) -> Arrays:
     unusual /= np.linalg.norm(unusual, axis=1, keepdims=True)
     queries = np.concatenate([trials, unusual])
     best, unusual_best = np.split(_best_in_each(fixed, clusters, queries, np.tile(own_rows, 2)), 2)
-    centres, unusual_centres = np.split(_products(queries, means), 2)
+    centres, unusual_centres = np.split(
+        _products(queries if basis is None else _products(queries, basis), reduced), 2
+    )
 
     nearest = np.argsort(-centres, axis=1)
     quarter = nearest.argsort(axis=1) < max(1, len(means) // 4)
@@ -71,17 +76,37 @@ def calibrate(fixed: FixedPoint, arrays: Arrays) -> Arrays:
     recalls = (_CAUTIOUS_RECALL, _CAUTIOUS_RECALL, _CLUSTER_RECALL)
     elsewhere = np.arange(len(means)) != own_clusters[:, None]
     unusual_reach = _reach(
-        list(map(_replay, unusual_centres, unusual_best, elsewhere)), _CLUSTER_RECALL, spreads
+        list(map(_replay, unusual_centres, unusual_best, elsewhere)), _CAUTIOUS_RECALL, spreads
     )
     packed = PackedLists(arrays["codebook"], arrays["codes"], rows, bounds)
     return {
-        "means": means,
+        "means": reduced,
+        **({} if basis is None else {"basis": basis}),
         "spreads": spreads,
         "band_floors": np.array([band[0].lead for band in bands[1:]]),
         "reaches": np.array(list(map(_reach, bands, recalls, repeat(spreads)))),
         "unusual": np.array([np.quantile(centres.max(axis=1), _UNUSUAL_SHARE), unusual_reach]),
         **_candidates(fixed, packed, trials, own_rows, nearest),
     }
+
+
+def _reduced(means: Vectors) -> tuple[Vectors | None, Vectors]:
+    """A smaller basis that holds every mean well, and the means in it, if that is quicker to use."""
+    count, dimension = means.shape
+    _, directions = np.linalg.eigh(means.T.astype(np.float64) @ means)
+    coordinates = means @ directions[:, ::-1]
+    left_out = np.vecdot(means, means)[:, None] - np.square(coordinates).cumsum(axis=1)
+    usual = np.var(means, axis=0).sum()
+    rank = 1 + int(
+        np.argmax(
+            (left_out.mean(axis=0) <= _MEAN_LOSS * usual) & (left_out.max(axis=0) <= _MOST_LOSS * usual)
+        )
+    )
+    if not usual or rank * (count + dimension) > 0.75 * count * dimension - 20_000:
+        return None, means
+    return np.ascontiguousarray(directions[:, ::-1][:, :rank].T, np.float32), coordinates[:, :rank].astype(
+        np.float32, order="C"
+    )
 
 
 def _products(queries: Vectors, vectors: Vectors) -> Vectors:

@@ -116,6 +116,7 @@ class Columns:
         self._salt = arrays["column_salt"].tobytes()
         self._stripe = max(1024, size // _STRIPES_PER_SEGMENT)
         self._columns: dict[tuple[str, str], Column] = {}
+        self._spans: dict[tuple[str, type, Any], Span] = {}
         self._bitmaps: dict[Span, Bitmap] = {}
         self._prefixes: dict[Column, list[Bitmap]] = {}
 
@@ -142,7 +143,12 @@ class Columns:
         if not isinstance(condition, AnyOf):  # every date is a string too
             found = [self.column(kind, field)[:2] for kind in ("string", "number", "boolean", _DICT)]
         elif len(condition.values) == 1:
-            span = self._span(field, *equality_reading(condition.values[0]))
+            # The same tenants and users ask again and again. The type is in the key, since True == 1.
+            key = field, type(value := condition.values[0]), value
+            if (span := self._spans.get(key)) is None:
+                if len(self._spans) >= _MAX_REMEMBERED:
+                    self._spans.clear()
+                span = self._spans[key] = self._span(field, *equality_reading(value))
             return [span] if span[0] < span[1] else []
         else:
             found = [self._span(field, *equality_reading(value)) for value in condition.values]

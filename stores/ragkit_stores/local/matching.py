@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ragkit.filters import And, Condition, Filter, Not, Or, Range
+from ragkit.filters import And, AnyOf, Exists, Filter, Not, Or, Range
 from ragkit_stores.local.bitmaps import Bitmap
 from ragkit_stores.local.columns import Column, Columns, Span
 
@@ -34,11 +34,13 @@ EVERY_ROW = Matches()
 
 
 def match(where: Filter, columns: Columns) -> Matches | None:
+    if isinstance(where, (AnyOf, Exists)):
+        spans, size = columns.spans(where), 0
+        for start, end in spans:
+            size += end - start
+        return Matches(spans, size) if spans else None
     if isinstance(where, Range):
         return _conjunction((where,), columns)
-    if isinstance(where, Condition):
-        spans = columns.spans(where)
-        return Matches(spans, sum([end - start for start, end in spans])) if spans else None
     if isinstance(where, And):
         return _conjunction(where.children, columns)
     if isinstance(where, Or):

@@ -40,7 +40,4 @@ class Payloads:
             records = decode(b"[%b]" % b",".join([data[bounds[row] : bounds[row + 1]] for row, _ in scored]))
         except ValueError as error:
             raise StoreError("the store's search cache is damaged: delete its ragkit-cache folder") from error
-        return [
-            Hit(id, text, metadata, score)
-            for (id, text, metadata), (_, score) in zip(records, scored, strict=True)
-        ]
+        return [Hit(id, text, metadata, score) for (id, text, metadata), (_, score) in zip(records, scored)]  # noqa: B905

@@ -39,7 +39,7 @@ def shortfalls(centres: Vectors, spreads: Vectors, kth_best: float) -> Vectors:
 
 def worth_a_second_scan(first: Rows) -> int:
     """Fewer further clusters than this are left unscanned."""
-    return len(first) // 2 + 1
+    return 3 * len(first) // 4 + 1
 
 
 def exact_scores(fixed: FixedPoint, rows: Rows, query: Vectors) -> Vectors:

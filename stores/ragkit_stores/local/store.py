@@ -146,9 +146,11 @@ class LocalStore(Store):
     def _search(self, unit_vector: Vectors, k: int, where: Filter | None) -> list[Hit]:
         snapshot = self._snapshot()
         check_dimension(len(unit_vector), snapshot.head.dimension)
-        hits = _hits(
-            k, [(held, held.nearest(unit_vector, k, rows)) for held, rows in _matching(snapshot, where)]
-        )
+        ranked = []
+        for held in snapshot.segments:
+            if found := held.match(where):
+                ranked.append((held, held.nearest(unit_vector, k, found)))
+        hits = _hits(k, ranked)
         if hits and (hits[0].score > 1 or hits[-1].score < -1):  # by rounding
             for hit in hits:
                 hit.score = max(-1.0, min(hit.score, 1.0))
