@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -91,3 +92,13 @@ def test_a_model_of_sentence_transformers_gets_its_prefixes_and_is_loaded_again(
     assert hit.score == pytest.approx(passage @ query, abs=1e-4)
     first, second = CrossEncoder().score("parental leave", ["Parents get sixteen weeks off.", "It rains."])
     assert first > second
+
+
+def test_a_forked_child_embeds_with_its_parents_model():
+    model, context = MiniLM(threads=2), multiprocessing.get_context("fork")
+    before = model.embed(["one text"])
+    child = context.Process(target=lambda: os._exit(int((model.embed(["one text"]) != before).any())))
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0

@@ -1,6 +1,7 @@
 """The default embedder: all-MiniLM-L6-v2 on ONNX Runtime."""
 
 import os
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -56,7 +57,8 @@ class MiniLM:
         vectors = np.zeros((len(texts), self.dimension), np.float32)
         if not batches:
             return vectors
-        sums = in_parallel([partial(_token_sums, self._session, batch) for batch in batches], self.threads)
+        session = self._session if len(batches) > 1 or self.threads == 1 else self._session_for_one
+        sums = in_parallel([partial(_token_sums, session, batch) for batch in batches], self.threads)
         np.add.at(vectors, [row for row, _ in windows], np.concatenate(sums))
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
@@ -88,12 +90,21 @@ class MiniLM:
 
     @cached_property
     def _session(self) -> Any:
+        return self._load(1)  # one text a core is faster than all cores on one text
+
+    @cached_property
+    def _session_for_one(self) -> Any:
+        """A query or a single turn leaves the other cores idle. Its vector is the same to the bit."""
+        _with_threads.add(self)
+        return self._load(2)
+
+    def _load(self, threads: int) -> Any:
         # Its official builds report to Microsoft unless this is set before they load.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # one text a core is faster than all cores on one text
+        options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # plans are made per input shape, and shapes rarely repeat
         path = self._file(WEIGHT_FILES[self.weights])
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
@@ -124,3 +135,13 @@ def _token_sums(session: Any, batch: list[list[int]]) -> NDArray[np.float32]:
     inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
     (states,) = session.run(None, inputs)
     return np.stack([states[row, : len(ids)].sum(axis=0) for row, ids in enumerate(batch)])
+
+
+def _end_threads() -> None:
+    for model in list(_with_threads):
+        vars(model).pop("_session_for_one", None)
+
+
+_with_threads: weakref.WeakSet[MiniLM] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):  # a child would inherit a session without its threads
+    os.register_at_fork(before=_end_threads)

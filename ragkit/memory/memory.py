@@ -24,6 +24,7 @@ from ragkit.memory.question import Question
 from ragkit.memory.ranking import Ranked, rank, rerank
 from ragkit.memory.relatedness import is_related
 from ragkit.memory.scope import Scope
+from ragkit.memory.speakers import Speakers
 from ragkit.memory.turns import MessageLike, Turns, worth_keeping
 from ragkit.messages import Moment, check_name, moment
 from ragkit.rerankers import Reranker
@@ -51,6 +52,7 @@ class Memory:
         self.reranker = reranker
         self._space = Space(location, "memory", embedder, create=create)
         self._turns, self._facts = Turns(self._space), Facts(self._space)
+        self._speakers = Speakers(self._space)
 
     @property
     def store(self) -> Store:
@@ -128,7 +130,7 @@ class Memory:
         present = _now("now", now)
         conditions = [visible, ~(EXPIRES_AT <= present), *_during(since, until), parse(where)]
         tree = And(tuple(condition for condition in conditions if condition is not None))
-        question = Question.read(query, present, self._space, visible)
+        question = Question.read(query, present, self.store, self._speakers, visible)
         gathered = gather(self._space, question, k, tree)
         found = []
         if gathered.candidates and k:
@@ -225,6 +227,7 @@ class Memory:
         `id` is a memory's or a message's. None or an empty selector is an error. Returns how many went.
         """
         named = {"id": id, "session": session, "agent": agent, "group": group}
+        self._speakers.clear()
         return forget(
             self.store, self._facts, user, {name: value for name, value in named.items() if value is not ANY}
         )

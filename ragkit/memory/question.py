@@ -4,17 +4,16 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import numpy as np
 import regex
 
 from ragkit.analysis import STOP_WORDS, terms
 from ragkit.filters import Filter
-from ragkit.memory.fields import CREATED_AT, KIND, NAMES
+from ragkit.memory.fields import CREATED_AT, KIND
 from ragkit.memory.layout import own, time_of
 from ragkit.memory.periods import Period, period_in, whole
-from ragkit.space import Space
+from ragkit.memory.speakers import WORD, Speakers
+from ragkit.store import Store
 
-_WORD = regex.compile(r"(\w+)(?:['’]s\b)?")
 _NAME_WITHIN_SENTENCE = regex.compile(r"(?<=[\p{Ll},] )\p{Lu}\p{Ll}+")
 _ASKS_WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|time))\b", re.IGNORECASE)
 # "You" is the assistant only as the one who said something, not in "can you tell me".
@@ -29,7 +28,6 @@ _TALK = frozenset(
     terms("talk say said tell told mention discuss chat conversation ask happen")
     + terms("summarise summarize recap remind all up")
 )
-_MAX_WORDS, _MAX_NAMES = 200, 6
 
 
 @dataclass(frozen=True)
@@ -47,21 +45,21 @@ class Question:
     """It asks for whatever was said, as in "What did we talk about last week?"."""
 
     @classmethod
-    def read(cls, text: str, now: datetime, space: Space, visible: Filter) -> "Question":
+    def read(cls, text: str, now: datetime, store: Store, speakers: Speakers, visible: Filter) -> "Question":
         period = period_in(text, now)
         undated = text.replace(period.phrase, "") if period else text
-        named = _speakers_in(undated, space, visible)
+        named = speakers.named_in(undated, visible)
 
         def unnamed(words: str) -> str:
-            return str(_WORD.sub(lambda word: "" if word[1] in named else word[0], words))
+            return str(WORD.sub(lambda word: "" if word[1] in named else word[0], words))
 
         topic = unnamed(text if period and period.is_date else undated)
         is_open = _TALK.issuperset(set(terms(unnamed(_LAST_TIME.sub("", undated)))) - STOP_WORDS)
         if is_open and not period and _LAST_TIME.search(text):
-            period = _latest_day(now, space, visible)
+            period = _latest_day(now, store, visible)
         role = "assistant" if _ASKS_ASSISTANT.search(text) else "user" if _ASKS_SELF.search(text) else None
         return cls(
-            topic if _WORD.search(topic) else text,
+            topic if WORD.search(topic) else text,
             frozenset(map(str.casefold, named)),
             role,
             _NAME_WITHIN_SENTENCE.findall(unnamed(undated)),
@@ -71,42 +69,12 @@ class Question:
         )
 
 
-def name_words(name: str) -> list[str]:
-    return list(_WORD.findall(name))
-
-
-def _latest_day(now: datetime, space: Space, visible: Filter) -> Period | None:
+def _latest_day(now: datetime, store: Store, visible: Filter) -> Period | None:
     """That of the last turn before the present conversation, which is taken to be the last hour."""
     earlier = visible & (KIND == "turn") & (CREATED_AT < now - timedelta(hours=1))
     for days in (4**power for power in range(8)):
-        turns = space.store.scan(earlier & (CREATED_AT >= now - timedelta(min(days, now.toordinal() - 1))))
+        turns = store.scan(earlier & (CREATED_AT >= now - timedelta(min(days, now.toordinal() - 1))))
         if latest := max((own(turn)["created_at"] for turn in turns), key=time_of, default=None):
             midnight = datetime.fromisoformat(latest).replace(hour=0, minute=0, second=0, microsecond=0)
             return Period(*whole("day", midnight), "")
     return None
-
-
-def _speakers_in(text: str, space: Space, visible: Filter) -> set[str]:
-    """The words of the text that name someone who has spoken."""
-    words = name_words(text)[:_MAX_WORDS]
-    # Past the first word, capitals mark the names, even Will. Without any, every word may be one.
-    marked = {word for word in words[1:] if not word.islower() and word != "I"}
-    unmatched = marked | {
-        word for word in (words[:1] if marked else words) if word.casefold() not in STOP_WORDS
-    }
-    named: set[str] = set()
-    anywhere = np.ones(space.embedder.dimension, np.float32)
-    while unmatched and len(named) < _MAX_NAMES:
-        # A search, since it stops at one match.
-        if not (
-            hits := space.store.search(anywhere, 1, visible & NAMES.any_of(map(str.casefold, unmatched)))
-        ):
-            break
-        speaker = own(hits[0])
-        alike = {word for word in unmatched if word.casefold() in speaker["names"]}
-        unmatched -= alike
-        # Someone who uses capitals means no Bill by "bill".
-        named |= {
-            word for word in alike if not word.islower() or text.islower() or word in speaker["speaker"]
-        }
-    return named

@@ -16,7 +16,8 @@ from ragkit.errors import EmbedderError
 from ragkit.memory.candidates import TOLD_WITHIN, Candidate
 from ragkit.memory.layout import own, time_of
 from ragkit.memory.periods import MONTHS, WEEKDAYS, Period
-from ragkit.memory.question import Question, name_words
+from ragkit.memory.question import Question
+from ragkit.memory.speakers import name_words
 from ragkit.rerankers import Reranker
 
 Ranked = list[tuple[float, Candidate]]

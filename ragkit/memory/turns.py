@@ -17,8 +17,8 @@ from ragkit.memory.fields import THREAD
 from ragkit.memory.items import Remembered
 from ragkit.memory.layout import counter_id, own
 from ragkit.memory.prompt import without_recalled
-from ragkit.memory.question import name_words
 from ragkit.memory.scope import Scope
+from ragkit.memory.speakers import name_words
 from ragkit.messages import Message
 from ragkit.metadata import storable
 from ragkit.records import Record
