@@ -18,7 +18,7 @@ from rich.console import Console
 
 from peers import Chroma, LanceDB, QdrantEdge, Zvec
 from ragkit import Record, open_store
-from ragkit.bench import Corpus, Result, StoreContender, Workload, display
+from ragkit.bench import Contender, Corpus, Result, StoreContender, Workload, display
 from ragkit.bench.measure import (
     TARGET_RECALL,
     in_fresh_process,
@@ -37,19 +37,33 @@ PEERS = {
     "chroma": Chroma,
 }
 SLOW_PEERS_QUERIES = 30  # a filtered search takes Chroma up to a second
+SECONDS_A_SHAPE = 2
 HYBRID_SHAPES = ("no filter", "range 10%", "tenant", "large topic")
 
 
-def print_ratios(ours: Result, peers: list[Result]) -> None:
-    print(f"\nAgainst the best of {', '.join(peer.store for peer in peers)}:")
+def print_ratios(contenders: list[Contender], results: list[Result], workload: Workload) -> None:
+    """The stores take turns, since a shared machine's speed drifts more in a minute than they differ."""
+    for contender in contenders:
+        contender.open()
     ratios = []
-    for shape, timing in ours.shapes.items():
-        accurate = [peer for peer in peers if peer.shapes[shape].recall >= TARGET_RECALL] or peers
-        best = min(accurate, key=lambda peer: peer.shapes[shape].p50_ms)
-        ratios.append(best.shapes[shape].p50_ms / timing.p50_ms)
-        print(f"  {shape:16} {ratios[-1]:5.2f}x  {best.store}")
-    print(f"  {'geometric mean':16} {geometric_mean(ratios):5.2f}x")
-    print(f"  {'build':16} {min(peer.build_seconds for peer in peers) / ours.build_seconds:5.2f}x")
+    for shape, queries in workload.shapes.items():
+        ours, *peers = zip(contenders, (result.shapes[shape] for result in results), strict=True)
+        accurate = [peer for peer in peers if peer[1].recall >= TARGET_RECALL] or peers
+        fastest = min(timing.p50_ms for _, timing in accurate)
+        rivals = [ours, *(peer for peer in accurate if peer[1].p50_ms < 2 * fastest)]
+        seconds = {contender.name: [] for contender, _ in rivals}
+        while sum(map(sum, seconds.values())) < SECONDS_A_SHAPE:
+            for contender, timing in rivals:
+                search = partial(contender.search, k=workload.k, effort=timing.effort)
+                # The first pass warms the caches that the other stores have filled.
+                seconds[contender.name] += seconds_each(search, queries * 2)[len(queries) :]
+        own, *others = ((median(times) * 1000, name) for name, times in seconds.items())
+        ratios.append(min(others)[0] / own[0])
+        print(f"{shape:16} {own[0]:.3f} ms, {min(others)[1]} {min(others)[0]:.3f} ms, {ratios[-1]:.2f}x")
+    print(f"geometric mean   {geometric_mean(ratios):.2f}x")
+    print(
+        f"build            {min(peer.build_seconds for peer in results[1:]) / results[0].build_seconds:.2f}x"
+    )
 
 
 def print_hybrid(location: str, lance: LanceDB, its_result: Result, workload: Workload) -> None:
@@ -125,7 +139,7 @@ def main() -> None:
         if arguments.plot:
             display.plot(results, title, arguments.plot)
         if results[1:]:
-            print_ratios(results[0], results[1:])
+            in_fresh_process(print_ratios, contenders, results, workload)
         with open_store(root / "small") as small:
             small.upsert(*next(workload.batches()))
         in_fresh_process(print_open_and_write, "One batch of records", str(root / "small"), workload)
