@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -84,6 +85,30 @@ class Space:
                 f"not {describe(given)}: use that one, or a new store"
             )
         self._settled = True
+
+
+class InSpace:
+    """What Index and Memory have in common."""
+
+    _space: Space
+
+    @property
+    def store(self) -> Store:
+        return self._space.store
+
+    @property
+    def embedder(self) -> Embedder:
+        return self._space.embedder
+
+    def close(self) -> None:
+        """Close the store, unless it was passed in open."""
+        self._space.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 def checked_embedder(embedder: Embedder | str | None) -> Embedder | None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import closing
 from itertools import chain, islice
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 from ragkit.chunking import Chunker, TextChunker, fitted
 from ragkit.documents import Document
@@ -24,13 +24,13 @@ from ragkit.index.update import Update
 from ragkit.index.vectors import VectorSupply
 from ragkit.metadata import text_problem
 from ragkit.reader import Reader, Readers, by_extension
-from ragkit.space import Space
+from ragkit.space import InSpace, Space
 from ragkit.store import Location, Store, check_k, check_query
 
 Mode = Literal["hybrid", "vector", "keyword"]
 
 
-class Index:
+class Index(InSpace):
     """A searchable set of documents in a folder (made if missing), at a store URL, or in a Store.
 
     `namespace` confines sources, search and removal to one tenant. With no `embedder`, the store's recorded
@@ -58,14 +58,6 @@ class Index:
         self._chunker_fingerprint = configuration(self._chunker)
         self._readers = None if readers is None else _fingerprinted(readers)
         self._space = Space(location, "index", embedder, create=create)
-
-    @property
-    def store(self) -> Store:
-        return self._space.store
-
-    @property
-    def embedder(self) -> Embedder:
-        return self._space.embedder
 
     def add(
         self,
@@ -143,16 +135,6 @@ class Index:
         """What in a filter can match nothing, because of a field's name or type."""
         tree = parse(where)
         return [] if tree is None else list(dict.fromkeys(mismatches(self.store, self._chunks, tree)))
-
-    def close(self) -> None:
-        """Close the store, unless it was passed in open."""
-        self._space.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def check_question(query: str) -> str:

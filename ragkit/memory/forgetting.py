@@ -6,7 +6,7 @@ from typing import Any
 from ragkit.errors import InputError
 from ragkit.filters import And, Filter
 from ragkit.memory.facts import Facts
-from ragkit.memory.fields import AGENT, AUDIENCE, GROUP, ID, KEY, MESSAGE_ID, SESSION, SESSIONS, SOURCES, USER
+from ragkit.memory.fields import AGENT, GROUP, ID, MESSAGE_ID, SESSION, SESSIONS, SOURCES, USER
 from ragkit.memory.layout import counter_id, own
 from ragkit.messages import check_name
 from ragkit.store import Store
@@ -40,11 +40,14 @@ def forget(store: Store, facts: Facts, user: str, selectors: dict[str, Any]) -> 
                 "name the session too, or give the memory's own id"
             )
         where = owned(user) & (ID.any_of(ids) | SOURCES.any_of(ids))
-    ids, counters = set(), set()
-    for memory in map(own, store.scan(where & ID.exists())):
+    ids, counters, shared_slots = set(), set(), []
+    for record in store.scan(where & ID.exists()):
+        memory = own(record)
         ids.add(memory["id"])
-        counters.update([counter_id(memory["thread"])] if "thread" in memory else [])
-    shared_slots = list(store.scan(where & GROUP.exists() & KEY.exists() & AUDIENCE.exists()))
+        if "thread" in memory:
+            counters.add(counter_id(memory["thread"]))
+        elif memory.keys() >= {"group", "key", "audience"}:
+            shared_slots.append(record)
     store.delete(where)
     store.delete(ids=counters)
     for slot in shared_slots:

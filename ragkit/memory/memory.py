@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from ragkit.embedders import Embedder
 from ragkit.errors import InputError
 from ragkit.events import Searched, emit
-from ragkit.filters import And, Filter, Where, parse
+from ragkit.filters import Filter, Where, every, parse
 from ragkit.index.index import check_question
 from ragkit.index.layout import check_metadata
 from ragkit.memory import layout, prompt
 from ragkit.memory.candidates import gather
 from ragkit.memory.facts import Facts, Statement
-from ragkit.memory.fields import CREATED_AT, EXPIRES_AT, KEY, USER
+from ragkit.memory.fields import CREATED_AT, EXPIRES_AT, KEY
 from ragkit.memory.forgetting import ANY, Selector, forget, owned
 from ragkit.memory.items import Recalled, Remembered
 from ragkit.memory.layout import own, time_of
@@ -28,11 +28,11 @@ from ragkit.memory.speakers import Speakers
 from ragkit.memory.turns import MessageLike, Turns, worth_keeping
 from ragkit.messages import Moment, check_name, moment
 from ragkit.rerankers import Reranker
-from ragkit.space import Space
+from ragkit.space import InSpace, Space
 from ragkit.store import Location, Store, check_k
 
 
-class Memory:
+class Memory(InSpace):
     """What users said and what is known of them, in a folder (made if missing), at a URL, or in a Store.
 
     Every call names its user. What is written with an `agent` is recalled only with that agent. What is
@@ -53,14 +53,6 @@ class Memory:
         self._space = Space(location, "memory", embedder, create=create)
         self._turns, self._facts = Turns(self._space), Facts(self._space)
         self._speakers = Speakers(self._space)
-
-    @property
-    def store(self) -> Store:
-        return self._space.store
-
-    @property
-    def embedder(self) -> Embedder:
-        return self._space.embedder
 
     def add(
         self,
@@ -128,8 +120,8 @@ class Memory:
         visible = Scope(user, agent, group).visible(shared_only=shared_only)
         query, k = check_question(query), check_k(k)
         present = _now("now", now)
-        conditions = [visible, ~(EXPIRES_AT <= present), *_during(since, until), parse(where)]
-        tree = And(tuple(condition for condition in conditions if condition is not None))
+        tree = every([visible, ~(EXPIRES_AT <= present), *_during(since, until), parse(where)])
+        assert tree is not None
         question = Question.read(query, present, self.store, self._speakers, visible)
         gathered = gather(self._space, question, k, tree)
         found = []
@@ -191,8 +183,8 @@ class Memory:
         """All that the user wrote, oldest first. `history` adds superseded and expired facts."""
         named = {"session": session, "agent": agent, "group": group}
         mine = owned(user, **{name: value for name, value in named.items() if value is not None})
-        tree, now = parse(where), time_of(datetime.now(UTC))
-        items = layout.items_of(self.store.scan(mine if tree is None else mine & tree))
+        tree, now = every([mine, parse(where)]), time_of(datetime.now(UTC))
+        items = layout.items_of(self.store.scan(tree))
         return [
             item
             for item in items
@@ -201,9 +193,7 @@ class Memory:
 
     def history(self, key: str, *, user: str) -> builtins.list[Remembered]:
         """Every fact that the user has had under `key`, oldest first."""
-        return layout.items_of(
-            self.store.scan((USER == check_name("user", user)) & (KEY == check_name("key", key)))
-        )
+        return layout.items_of(self.store.scan(owned(user) & (KEY == check_name("key", key))))
 
     def restore(self, id: str, *, user: str) -> Remembered:
         """Make a superseded fact current again. The one that it replaces stays in the history."""
@@ -232,16 +222,6 @@ class Memory:
             self.store, self._facts, user, {name: value for name, value in named.items() if value is not ANY}
         )
 
-    def close(self) -> None:
-        """Close the store, unless it was passed in open."""
-        self._space.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
 
 def _optional(what: str, name: str | None) -> str | None:
     return None if name is None else check_name(what, name)
@@ -252,14 +232,10 @@ def _now(what: str, given: Moment | None) -> datetime:
 
 
 def _expiry(created: datetime, expires: Moment | timedelta | None) -> datetime | None:
+    if not isinstance(expires, timedelta):
+        return None if expires is None else moment("expires", expires)
     try:
-        return (
-            created + expires
-            if isinstance(expires, timedelta)
-            else None
-            if expires is None
-            else moment("expires", expires)
-        )
+        return created + expires
     except OverflowError:
         raise InputError(f"expires is too far off: {expires}") from None
 

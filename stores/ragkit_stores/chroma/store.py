@@ -119,7 +119,7 @@ class ChromaStore(ServerStore):
     def _ids(self, **selection: Any) -> list[str]:
         return list(self._ask("get", include=[], **selection)["ids"])
 
-    def requests(self, batch: Batch) -> list[dict[str, Any]]:
+    def _upserts(self, batch: Batch) -> list[dict[str, Any]]:
         """The arguments of each upsert."""
         directions, norms = self._directions(batch)
         documents = [keywords.document_of(record.text) for record in batch.records]
@@ -146,7 +146,7 @@ class ChromaStore(ServerStore):
         ]
 
     def _write(self, batch: Batch) -> None:
-        for request in self.requests(batch):
+        for request in self._upserts(batch):
             self._ask("upsert", **request)
 
     def _delete(self, ids: list[str]) -> int:

@@ -112,18 +112,8 @@ class LocalStore(Store):
                 after = ids[-1]
             return
 
-        found = [(held, held.rows(rows)) for held, rows in _matching(self._snapshot(), where)]
-        if not vectors and sum(len(rows) for _, rows in found) <= _FEW:  # a lookup, which needs no SQL
-            hits = [
-                hit
-                for held, rows in found
-                for hit in held.indexes.payloads.hits([(row, 0) for row in rows.tolist()])
-            ]
-            yield from (
-                Record(hit.id, hit.text, hit.metadata)
-                for hit in sorted(hits, key=attrgetter("id"))
-                if hit.id > after
-            )
+        if not vectors and (few := _few(self._snapshot(), where)) is not None:
+            yield from (record for record in few if record.id > after)
             return
 
         def matching_ids(connection: Connection) -> tuple[int, list[str]]:
@@ -146,11 +136,8 @@ class LocalStore(Store):
     def _search(self, unit_vector: Vectors, k: int, where: Filter | None) -> list[Hit]:
         snapshot = self._snapshot()
         check_dimension(len(unit_vector), snapshot.head.dimension)
-        ranked = []
-        for held in snapshot.segments:
-            if found := held.match(where):
-                ranked.append((held, held.nearest(unit_vector, k, found)))
-        hits = _hits(k, ranked)
+        found = _matching(snapshot, where)
+        hits = _hits(k, [(held, held.nearest(unit_vector, k, rows)) for held, rows in found])
         if hits and (hits[0].score > 1 or hits[-1].score < -1):  # by rounding
             for hit in hits:
                 hit.score = max(-1.0, min(hit.score, 1.0))
@@ -204,6 +191,17 @@ def _folder(location: str) -> Path:
 
 def _matching(snapshot: Snapshot, where: Filter | None) -> list[tuple[Segment, Matches]]:
     return [(held, found) for held in snapshot.segments if (found := held.match(where))]
+
+
+def _few(snapshot: Snapshot, where: Filter) -> list[Record] | None:
+    """The matches in order of id, if they are so few that a lookup needs no SQL."""
+    found = [(held, held.rows(rows)) for held, rows in _matching(snapshot, where)]
+    if sum(len(rows) for _, rows in found) > _FEW:
+        return None
+    hits = (
+        hit for held, rows in found for hit in held.indexes.payloads.hits([(row, 0) for row in rows.tolist()])
+    )
+    return sorted((Record(hit.id, hit.text, hit.metadata) for hit in hits), key=attrgetter("id"))
 
 
 def _seqs(snapshot: Snapshot, where: Filter) -> list[int]:

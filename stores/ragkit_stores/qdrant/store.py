@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Literal
 
 from qdrant_client import models
 from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
@@ -126,14 +126,15 @@ class QdrantStore(ServerStore):
             if error.status_code != 403:  # a key that may only read: its filter runs unindexed, if it can
                 raise
 
-    def _filter(self, where: Filter | None) -> dict[str, Any] | None:
-        """None if nothing can match."""
+    def _filter(self, where: Filter | None) -> models.Filter | Literal[False] | None:
+        """False if nothing can match. None, as for Qdrant, if everything does."""
         compiler = QdrantFilter()
         if (native := compiler.translate(where)) is False or not self._has_collection():
+            return False
+        if native is True:
             return None
-        if native is not True:
-            self._index(compiler.bounds | {TOKENS})
-        return {"native": None if native is True else native}
+        self._index(compiler.bounds | {TOKENS})
+        return native
 
     def _write(self, batch: Batch) -> None:
         directions, norms = self._directions(batch)
@@ -183,20 +184,16 @@ class QdrantStore(ServerStore):
         )
 
     def _scroll(self, where: Filter | None, offset: str | None, **wanted: Any) -> Iterator[Any]:
-        if (matching := self._filter(where)) is None:
+        if (native := self._filter(where)) is False:
             return
         while True:
-            page, offset = self._ask("scroll", matching["native"], _PAGE, offset=offset, **wanted)
+            page, offset = self._ask("scroll", native, _PAGE, offset=offset, **wanted)
             yield from page
             if offset is None:
                 return
 
     def _count(self, where: Filter | None) -> int:
-        return (
-            0
-            if (matching := self._filter(where)) is None
-            else int(self._ask("count", matching["native"]).count)
-        )
+        return 0 if (native := self._filter(where)) is False else int(self._ask("count", native).count)
 
     def _query(
         self, query: Any, using: str, k: int, native: Any, params: models.SearchParams | None
@@ -214,9 +211,9 @@ class QdrantStore(ServerStore):
 
     def _search(self, unit_vector: Vectors, k: int, where: Filter | None) -> list[Hit]:
         self._check_query(unit_vector)
-        if (matching := self._filter(where)) is None:
+        if (native := self._filter(where)) is False:
             return []
-        query, native = unit_vector.tolist(), matching["native"]
+        query = unit_vector.tolist()
         found: list[Any] = []
         if not self._is_local:  # which is always exact
             acorn = models.AcornSearchParams(enable=True)  # it steps over records that the filter leaves out
@@ -230,9 +227,9 @@ class QdrantStore(ServerStore):
         return [cosine_hit(*row) for row in found]
 
     def _search_text(self, query: str, k: int, where: Filter | None) -> list[Hit]:
-        if (matching := self._filter(where)) is None or not (repeats := query_counts(query)):
+        if (native := self._filter(where)) is False or not (repeats := query_counts(query)):
             return []
-        native = matching["native"]
-        within = native and models.SearchParams(idf=models.IdfCorpusParams.model_construct(corpus=native))
+        corpus = models.IdfCorpusParams.model_construct(corpus=native)
+        within = None if native is None else models.SearchParams(idf=corpus)
         found = self._query(points.sparse(repeats), SPARSE, k, native, within)
         return [Hit(id, text, decode(encoded), score) for id, text, encoded, score in found]

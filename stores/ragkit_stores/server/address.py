@@ -27,11 +27,11 @@ class Address:
         # A ? in a password would cut the address short, and show the password's first half as a port.
         if "@" in query and "@" not in base and re.search(r"://[^/:]*:(?!\d+(/|$))", base):
             raise InputError("a password in a store's URL must be percent-encoded: %3F for ?")
-        # Not the spelling of forms, where + is a space: API keys hold it.
         if not all("=" in pair for pair in query.split("&") if pair):
             raise InputError(
                 "each option in a store's URL is name=value; in a password or key, write & as %26"
             )
+        # Not the spelling of forms, where + is a space: API keys hold it.
         options = dict(parse_qsl(query.replace("+", "%2B"), keep_blank_values=True))
         named = options.pop("collection", None)
         scheme, _, rest = base.partition("://")
