@@ -6,8 +6,11 @@ python benchmarks/stores.py --size 1000100 --queries 100 --peers qdrant-int8 zve
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,29 +40,46 @@ PEERS = {
     "chroma": Chroma,
 }
 SLOW_PEERS_QUERIES = 30  # a filtered search takes Chroma up to a second
-SECONDS_A_SHAPE = 2
+SECONDS_A_SHAPE = 4
 HYBRID_SHAPES = ("no filter", "range 10%", "tenant", "large topic")
+
+
+_opened: list[tuple[Contender, Workload]] = []  # in each store's own process
+
+
+def _open(contender: Contender, workload: Workload) -> None:
+    contender.open()
+    _opened.append((contender, workload))
+
+
+def _turn(shape: str, effort: object) -> list[float]:
+    ((contender, workload),) = _opened
+    queries = workload.shapes[shape]
+    # The first pass warms the caches that the other stores have filled.
+    return seconds_each(partial(contender.search, k=workload.k, effort=effort), queries * 2)[len(queries) :]
 
 
 def print_ratios(contenders: list[Contender], results: list[Result], workload: Workload) -> None:
     """The stores take turns, since a shared machine's speed drifts more in a minute than they differ."""
-    for contender in contenders:
-        contender.open()
-    ratios = []
-    for shape, queries in workload.shapes.items():
-        ours, *peers = zip(contenders, (result.shapes[shape] for result in results), strict=True)
-        accurate = [peer for peer in peers if peer[1].recall >= TARGET_RECALL] or peers
-        fastest = min(timing.p50_ms for _, timing in accurate)
-        rivals = [ours, *(peer for peer in accurate if peer[1].p50_ms < 2 * fastest)]
-        seconds = {contender.name: [] for contender, _ in rivals}
-        while sum(map(sum, seconds.values())) < SECONDS_A_SHAPE:
-            for contender, timing in rivals:
-                search = partial(contender.search, k=workload.k, effort=timing.effort)
-                # The first pass warms the caches that the other stores have filled.
-                seconds[contender.name] += seconds_each(search, queries * 2)[len(queries) :]
-        own, *others = ((median(times) * 1000, name) for name, times in seconds.items())
-        ratios.append(min(others)[0] / own[0])
-        print(f"{shape:16} {own[0]:.3f} ms, {min(others)[1]} {min(others)[0]:.3f} ms, {ratios[-1]:.2f}x")
+    spawn, ratios = multiprocessing.get_context("spawn"), []
+    with ExitStack() as stack:
+        processes = {
+            each.name: stack.enter_context(ProcessPoolExecutor(1, spawn, _open, (each, workload)))
+            for each in contenders
+        }
+        for shape in workload.shapes:
+            ours, *peers = ((result.store, result.shapes[shape]) for result in results)
+            accurate = [peer for peer in peers if peer[1].recall >= TARGET_RECALL] or peers
+            fastest = min(timing.p50_ms for _, timing in accurate)
+            rivals = dict([ours, *(peer for peer in accurate if peer[1].p50_ms < 2 * fastest)])
+            seconds = {name: [] for name in rivals}
+            while sum(map(sum, seconds.values())) < SECONDS_A_SHAPE:
+                for name, timing in rivals.items():
+                    seconds[name] += processes[name].submit(_turn, shape, timing.effort).result()
+            (own, _), *others = ((median(times) * 1000, name) for name, times in seconds.items())
+            best, peer = min(others)
+            ratios.append(best / own)
+            print(f"{shape:16} {own:.3f} ms, {peer} {best:.3f} ms, {ratios[-1]:.2f}x", flush=True)
     print(f"geometric mean   {geometric_mean(ratios):.2f}x")
     print(
         f"build            {min(peer.build_seconds for peer in results[1:]) / results[0].build_seconds:.2f}x"
@@ -139,7 +159,7 @@ def main() -> None:
         if arguments.plot:
             display.plot(results, title, arguments.plot)
         if results[1:]:
-            in_fresh_process(print_ratios, contenders, results, workload)
+            print_ratios(contenders, results, workload)
         with open_store(root / "small") as small:
             small.upsert(*next(workload.batches()))
         in_fresh_process(print_open_and_write, "One batch of records", str(root / "small"), workload)

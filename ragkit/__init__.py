@@ -3,7 +3,7 @@
 from ragkit.chunking import Chunker, TextChunker
 from ragkit.copying import copy
 from ragkit.documents import Chunk, Document
-from ragkit.embedders import Embedder, MiniLM, SentenceTransformer
+from ragkit.embedders import Embedder, FunctionEmbedder, MiniLM, OpenAIEmbedder, SentenceTransformer
 from ragkit.errors import (
     EmbedderError,
     FilterError,
@@ -15,6 +15,7 @@ from ragkit.errors import (
 )
 from ragkit.filters import F, Filter
 from ragkit.index import Index, Passage, Report
+from ragkit.index.steps import MMR, AdaptiveThreshold, Neighbours, PerSource, Rerank, Threshold
 from ragkit.memory import Memory, Recalled, Remembered
 from ragkit.messages import Message
 from ragkit.reader import Reader
@@ -23,6 +24,8 @@ from ragkit.rerankers import CrossEncoder, Reranker
 from ragkit.store import Settings, Store, open_store
 
 __all__ = [
+    "MMR",
+    "AdaptiveThreshold",
     "Chunk",
     "Chunker",
     "CrossEncoder",
@@ -33,13 +36,17 @@ __all__ = [
     "Filter",
     "FilterError",
     "FilterSyntaxError",
+    "FunctionEmbedder",
     "Hit",
     "Index",
     "InputError",
     "Memory",
     "Message",
     "MiniLM",
+    "Neighbours",
+    "OpenAIEmbedder",
     "Passage",
+    "PerSource",
     "RagkitError",
     "ReadError",
     "Reader",
@@ -47,12 +54,14 @@ __all__ = [
     "Record",
     "Remembered",
     "Report",
+    "Rerank",
     "Reranker",
     "SentenceTransformer",
     "Settings",
     "Store",
     "StoreError",
     "TextChunker",
+    "Threshold",
     "copy",
     "open_store",
 ]

@@ -3,7 +3,9 @@
 import copy
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 from ragkit.documents import Chunk, Document
@@ -19,12 +21,16 @@ _STRUCTURE = re.compile(
 )
 # Where a text may be cut, best first. Each match ends where the next piece starts.
 _BREAKS = [
+    re.compile(r"\n(?:[ \t\r]*+\n)++(?=\S)"),  # what is indented, such as a function's body, stays together
     re.compile(r"\n[ \t\r]*+\n\s*+"),
-    re.compile(r"""[.!?…؟।]["'”’)\]]*+\s++(?![a-z])|[。！？]\s*+|\n[ \t]*+(?=[-*+•|] |\d{1,3}[.)] )"""),
+    re.compile(r"^\|.*+\n|\n(?=\|)", re.MULTILINE),  # a table's rows
+    re.compile(
+        r"""[.!?…؟।]["'”’)\]]*+\s++(?![a-z])|[。！？]\s*+|\n[ \t]*+(?=[-*+•|] |\d{1,3}[.)] )| (?=\| \S+: )"""
+    ),
     re.compile(r"\n\s*+"),
     re.compile(r"\s++"),
 ]
-_SENTENCES = 1
+_SENTENCES = 3
 # Tokenizers read a very long word as one unknown token, so length in characters is bounded too.
 _MAX_CHARACTERS_PER_TOKEN = 32
 _MAX_HEADING = 200
@@ -46,7 +52,7 @@ class TextChunker:
     An Index supplies its own embedder; on its own, the chunker uses `embedder` or the default one.
     """
 
-    version = 1  # raised when the same text would be cut differently, so that indexes catch up
+    version = 2  # raised when the same text would be cut differently, so that indexes catch up
 
     def __init__(self, max_tokens: int | None = None, *, embedder: Embedder | None = None) -> None:
         if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
@@ -57,7 +63,7 @@ class TextChunker:
     def split(self, document: Document) -> Iterator[Chunk]:
         text = document.text
         limit = min(self.max_tokens or self.embedder.max_tokens, self.embedder.max_tokens)
-        for start, end, heading in _sections(text) if document.headings else [(0, len(text), None)]:
+        for start, end, heading in _sections(document):
             for first, last in self._pack(text, start, end, limit):
                 if stripped := (raw := text[first:last]).strip():
                     first += len(raw) - len(raw.lstrip())
@@ -69,6 +75,7 @@ class TextChunker:
         markers = count("")
         room = limit - markers
 
+        @cache
         def cost(first: int, last: int) -> int:
             floor = (last - first) // _MAX_CHARACTERS_PER_TOKEN
             return floor if floor > room else max(floor, count(text[first:last].strip()) - markers)
@@ -84,7 +91,7 @@ class TextChunker:
                     taken.append(piece)
                     used += tokens
                 # A heading or a short lead-in stays with the first sentences that follow it.
-                elif tokens > room or (used < room // 4 and piece.next_break <= _SENTENCES):
+                elif tokens > room or (used < room // 4 and _is_divisible(text, piece)):
                     pending += reversed(_open(text, piece, limit))
                 else:
                     pending.append(piece)
@@ -114,6 +121,11 @@ def fitted(chunker: Chunker, embedder: Embedder) -> Callable[[Document], Iterabl
     return split
 
 
+def _is_divisible(text: str, piece: _Piece) -> bool:
+    """Into something no smaller than sentences or rows."""
+    return piece.next_break < _SENTENCES or (piece.next_break == _SENTENCES and text[piece.start] != "|")
+
+
 def _open(text: str, piece: _Piece, limit: int) -> list[_Piece]:
     start, end, level = piece
     if level < len(_BREAKS):
@@ -125,11 +137,13 @@ def _open(text: str, piece: _Piece, limit: int) -> list[_Piece]:
     return [_Piece(first, last, level + 1) for first, last in pairwise([start, *cuts, end])]
 
 
-def _sections(text: str) -> Iterator[tuple[int, int, str | None]]:
+def _sections(document: Document) -> Iterator[tuple[int, int, str | None]]:
     """Each section's span and heading. A heading with nothing under it joins the next section."""
-    start = body = 0
-    heading = None
-    for first, last, title in _headings(text):
+    text, start, body, heading = document.text, 0, 0, None
+    listed = [(at, at + len(title) * text.startswith(title, at), title) for at, title in document.outline]
+    for first, last, title in sorted(
+        [*listed, *(_headings(text) if document.headings else ())], key=itemgetter(0)
+    ):
         if text[body:first].strip():
             yield start, first, heading
             start = first

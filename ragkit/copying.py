@@ -9,11 +9,11 @@ import numpy as np
 
 from ragkit.chunking import TextChunker
 from ragkit.documents import Document
-from ragkit.embedders import Embedder, describe, identity
+from ragkit.embedders import Embedder, EmbedderLike, as_embedder, describe, identity, is_same
 from ragkit.errors import StoreError
 from ragkit.events import RecordsCopied, emit
 from ragkit.records import Record, Vectors
-from ragkit.space import checked_embedder, embed
+from ragkit.space import embed
 from ragkit.store import Location, Settings, Store, open_store
 
 _STEP = 1000
@@ -27,13 +27,13 @@ class Copied:
 
 
 def copy(
-    source: Location | Store, target: Location | Store, *, embedder: Embedder | str | None = None
+    source: Location | Store, target: Location | Store, *, embedder: EmbedderLike | None = None
 ) -> Copied:
     """Write every record of `source` to `target`. If it is cut short, the same call goes on where it stopped.
 
     With an `embedder`, the stored text is embedded again. Records that only the target has stay.
     """
-    model = checked_embedder(embedder)
+    model = None if embedder is None else as_embedder(embedder)
     with ExitStack() as stack:
         origin, destination = (
             place if isinstance(place, Store) else stack.enter_context(open_store(place, create=create))
@@ -66,7 +66,7 @@ def _claim(target: Store, settings: Settings, model: Embedder | None) -> None:
         if target.count():
             raise StoreError("the target holds records whose embedder is unknown: copy to a new store")
         found = target.claim(wanted)
-    if found != wanted:
+    if replace(found, embedder=wanted.embedder) != wanted or not is_same(found.embedder, wanted.embedder):
         raise StoreError(f"the target is {_described(found)}, but the copy would be {_described(wanted)}")
 
 

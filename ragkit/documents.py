@@ -1,5 +1,6 @@
 """What readers produce and chunkers cut up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ragkit.metadata import Metadata
@@ -14,6 +15,8 @@ class Document:
     metadata: Metadata = field(default_factory=dict)
     headings: bool = True
     """Whether `# Title` and underlined lines in the text are headings."""
+    outline: Sequence[tuple[int, str]] = ()
+    """Headings that the text does not mark, in order, each with the offset where its section starts."""
 
 
 @dataclass(frozen=True, slots=True)

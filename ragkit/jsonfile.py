@@ -9,19 +9,22 @@ from ragkit.errors import InputError
 from ragkit.reader import check_size
 
 MAX_BYTES = 500_000_000
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 def read_json(path: Path) -> list[Any]:
-    """The items of its array, or else its values, one after another."""
     check_size(path, MAX_BYTES)
-    data, decoder, values = path.read_bytes(), json.JSONDecoder(), []
+    data = path.read_bytes()
     try:
-        text, position = data.decode(json.detect_encoding(data)).strip(), 0
-        while position < len(text):
-            value, position = decoder.raw_decode(text, position)
-            values += value if isinstance(value, list) else [value]
-            position = _SPACE.match(text, position).end()  # type: ignore[union-attr]
+        return json_values(data.decode(json.detect_encoding(data)))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON or JSON Lines in UTF-8: {error}") from None
+
+
+def json_values(text: str) -> list[Any]:
+    """The items of its array, or else its values, one after another."""
+    decoder, values, position = json.JSONDecoder(strict=False), [], 0
+    while (start := _NOT_SPACE.search(text, position)) is not None:
+        value, position = decoder.raw_decode(text, start.start())
+        values += value if isinstance(value, list) else [value]
     return values

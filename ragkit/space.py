@@ -7,13 +7,12 @@ from typing import Self
 import numpy as np
 
 from ragkit.analysis import ANALYSER
-from ragkit.embedders import Embedder, describe, identity, named, restore
+from ragkit.embedders import Embedder, EmbedderLike, as_embedder, describe, identity, is_same, restore
 from ragkit.embedders.base import Kind
-from ragkit.errors import EmbedderError, InputError, RagkitError, StoreError
+from ragkit.errors import EmbedderError, RagkitError, StoreError
 from ragkit.records import Vectors
 from ragkit.store import Location, Settings, Store, open_store
 
-_EMBEDDER_PARTS = ("embed", "count_tokens", "dimension", "max_tokens")
 _QUESTIONS = ("How deep is the sea?", "Which file is too large?", "Who wrote this law?", "When is rent due?")
 _REMARKS = ("I love my new bike.", "We had soup for lunch.", "Thanks, that helps a lot!", "My sister paints.")
 
@@ -22,9 +21,9 @@ class Space:
     """Keeps vectors of different models, and records of different kinds, out of one store."""
 
     def __init__(
-        self, location: Location | Store, kind: str, embedder: Embedder | str | None, *, create: bool
+        self, location: Location | Store, kind: str, embedder: EmbedderLike | None, *, create: bool
     ) -> None:
-        self._embedder = checked_embedder(embedder)
+        self._embedder = None if embedder is None else as_embedder(embedder)
         self.store = open_store(location, create=create)
         self._owns_store = self.store is not location
         self._kind = kind
@@ -79,7 +78,7 @@ class Space:
             raise StoreError(
                 f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}"
             )
-        if self._embedder is not None and settings.embedder != (given := identity(self._embedder)):
+        if self._embedder is not None and not is_same(settings.embedder, given := identity(self._embedder)):
             raise EmbedderError(
                 f"this store was built with the embedder {describe(settings.embedder)}, "
                 f"not {describe(given)}: use that one, or a new store"
@@ -109,14 +108,6 @@ class InSpace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def checked_embedder(embedder: Embedder | str | None) -> Embedder | None:
-    if isinstance(embedder, str):
-        return named(embedder)
-    if embedder is not None and not all(hasattr(embedder, part) for part in _EMBEDDER_PARTS):
-        raise InputError(f"an embedder needs {', '.join(_EMBEDDER_PARTS)}: {embedder!r}")
-    return embedder
 
 
 def embed(embedder: Embedder, texts: Sequence[str], kind: Kind) -> Vectors:

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from edge_server import EdgeServer
 from helpers import WordEmbedder
+from model_server import ModelServer
 from ragkit import Index, Memory, open_store
 from ragkit.store import store_class
 from servers import Chroma, Postgres
@@ -102,3 +103,14 @@ def small_disk(tmp_path):
         pytest.skip("needs the right to mount a tmpfs")
     yield folder
     subprocess.run(["umount", "--lazy", folder], capture_output=True)
+
+
+@pytest.fixture
+def model_server(monkeypatch):
+    with ModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "openai-key")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "anthropic-key")
+        monkeypatch.setenv("OLLAMA_HOST", server.url)
+        yield server

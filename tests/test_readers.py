@@ -61,7 +61,7 @@ def test_html_keeps_structure_and_loses_machinery():
         <table><tr><th>name<th>age<tr><td>Ana<td>31</table>"""
     assert HtmlReader().convert(page) == (
         "# Big news\n\nOne boldly said <ok>.\n\n- first\n\n- second\n\n"
-        "```\n# code\n  indented\n```\n\nname | age\nAna | 31"
+        "```\n# code\n  indented\n```\n\n| name: Ana | age: 31"
     )
     assert HtmlReader(drop="p").convert("<title>Tab</title><p>a</p>b") == "# Tab\n\nb"
     assert HtmlReader().convert('<script src="a.js"/><p hidden="until-found">kept') == "kept"

@@ -9,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ragkit.cli.memory import Rerank
-from ragkit.cli.options import AsJson, EmbedderName
+from ragkit.cli.options import AsJson, Diversity, EmbedderName, MaxPerSource, MinCosine, WithRerank, steps_of
 from ragkit.cli.progress import progress_bar
 from ragkit.cli.terminal import line, print_json, warn
 from ragkit.copying import copy
@@ -86,7 +85,7 @@ def memory(
     one_at_a_time: Annotated[
         bool, typer.Option("--one-at-a-time", help="Add turns singly, not by session.")
     ] = False,
-    rerank: Rerank = False,
+    rerank: WithRerank = False,
     as_json: AsJson = False,
 ) -> None:
     """Score memory: how much of each question's evidence is recalled, and how fast."""
@@ -130,24 +129,29 @@ def retrieval(
     ] = None,
     embedder: EmbedderName = None,
     k: Annotated[int, typer.Option("-k", min=1)] = 10,
+    rerank: WithRerank = False,
+    diversity: Diversity = None,
+    min_cosine: MinCosine = None,
+    per_source: MaxPerSource = None,
     split: Annotated[str, typer.Option(help="Which file of qrels/.")] = "test",
     as_json: AsJson = False,
 ) -> None:
     """Score hybrid, vector and keyword search on labelled questions: nDCG, recall and latency."""
     from ragkit.bench.retrieval import Labelled, measure_retrieval
 
+    steps = steps_of(rerank, diversity, min_cosine, per_source, None)
     labelled, rows = Labelled.load(folder, split), []
     with ExitStack() as stack:
         scratches = {
             without_secrets(place): stack.enter_context(store_class(place).scratch(place))
             for place in store or []
         }
-        local = stack.enter_context(Index(":memory:", embedder=embedder))
+        local = stack.enter_context(Index(":memory:", embedder=embedder, steps=steps))
         with progress_bar():
             labelled.add_to(local)
         indexes = {"local": local}
         for name, location in scratches.items():
-            indexes[name] = stack.enter_context(Index(location, embedder=local.embedder))
+            indexes[name] = stack.enter_context(Index(location, embedder=local.embedder, steps=steps))
             copy(local.store, indexes[name].store)
         for name, index in indexes.items():
             rows += [{"store": name, **asdict(result)} for result in measure_retrieval(index, labelled, k)]

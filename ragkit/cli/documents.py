@@ -1,12 +1,26 @@
 """The commands that work on an index."""
 
+import os
 from collections import Counter
 from typing import Annotated, Any
 
 import typer
 
 from ragkit.cli.hits import print_hits, shortened
-from ragkit.cli.options import AsJson, EmbedderName, Meta, Wheres, filter_of, metadata_of
+from ragkit.cli.options import (
+    AsJson,
+    Diversity,
+    EmbedderName,
+    MaxPerSource,
+    Meta,
+    MinCosine,
+    Wheres,
+    WithNeighbours,
+    WithRerank,
+    filter_of,
+    metadata_of,
+    steps_of,
+)
 from ragkit.cli.progress import progress_bar
 from ragkit.cli.terminal import line, print_json, warn
 from ragkit.embedders import describe
@@ -17,6 +31,14 @@ from ragkit.index.sources import existing, resolve
 
 StoreOption = Annotated[str, typer.Option(envvar="RAGKIT_STORE", help="The store: a folder or a URL.")]
 Namespace = Annotated[str | None, typer.Option(help="Work within this tenant's documents.")]
+TextFields = Annotated[
+    list[str] | None,
+    typer.Option("--text-field", help="Of CSV and JSON records. Their other fields become metadata."),
+]
+Passwords = Annotated[list[str] | None, typer.Option(help="For encrypted PDFs; or set RAGKIT_PASSWORD.")]
+ReaderOptions = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Such as encoding=cp1252 or day_first=true.")
+]
 DEFAULT_STORE = ".ragkit"
 
 
@@ -24,13 +46,16 @@ def index(
     paths: Annotated[list[str], typer.Argument(help="Files and folders.")],
     store: StoreOption = DEFAULT_STORE,
     meta: Meta = None,
+    text_fields: TextFields = None,
+    password: Passwords = None,
+    reader_option: ReaderOptions = None,
     embedder: EmbedderName = None,
     namespace: Namespace = None,
 ) -> None:
     """Index files and folders, or bring them up to date."""
-    metadata = metadata_of(meta)
+    metadata, options = metadata_of(meta), _options(text_fields, password, reader_option)
     with _open(store, namespace, paths, embedder) as opened:
-        report = _add(opened, paths, metadata)
+        report = _add(opened, paths, metadata, options)
     typer.echo(report)
     for cause, count in Counter(report.skipped.values()).most_common():
         example = next(source for source, its_cause in report.skipped.items() if its_cause == cause)
@@ -47,15 +72,26 @@ def search(
     where: Wheres = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many hits.")] = 5,
     mode: Mode = "hybrid",
+    rerank: WithRerank = False,
+    diversity: Diversity = None,
+    min_cosine: MinCosine = None,
+    per_source: MaxPerSource = None,
+    neighbours: WithNeighbours = None,
+    text_fields: TextFields = None,
+    password: Passwords = None,
+    reader_option: ReaderOptions = None,
+    embedder: EmbedderName = None,
     store: StoreOption = DEFAULT_STORE,
     namespace: Namespace = None,
     as_json: AsJson = False,
 ) -> None:
     """Search the store, or the given files and folders."""
     query, tree = check_question(query), filter_of(where)
-    with _open(store, namespace, paths or []) as opened:
-        report = _add(opened, paths, None) if paths else Report()
-        hits = opened.search(query, k, tree, mode=mode, paths=paths or None)
+    steps = steps_of(rerank, diversity, min_cosine, per_source, neighbours)
+    options = _options(text_fields, password, reader_option)
+    with _open(store, namespace, paths or [], embedder) as opened:
+        report = _add(opened, paths, None, options) if paths else Report()
+        hits = opened.search(query, k, tree, mode=mode, paths=paths or None, steps=steps)
         if not hits:
             reasons = opened.diagnose(tree) or ([str(report)] if paths and report.skipped else [])
             warn("; ".join(["no hits", *reasons]))
@@ -106,9 +142,20 @@ def _open(store: str, namespace: str | None, paths: list[str], embedder: str | N
     )
 
 
-def _add(opened: Index, paths: list[str], metadata: dict[str, Any] | None) -> Report:
+def _options(
+    text_fields: list[str] | None, passwords: list[str] | None, pairs: list[str] | None
+) -> dict[str, Any] | None:
+    named = {"text_fields": text_fields, "password": passwords or os.environ.get("RAGKIT_PASSWORD")}
+    return {key: value for key, value in named.items() if value} | (
+        metadata_of(pairs, "--reader-option") or {}
+    ) or None
+
+
+def _add(
+    opened: Index, paths: list[str], metadata: dict[str, Any] | None, options: dict[str, Any] | None
+) -> Report:
     with progress_bar():
-        report = opened.add(paths, metadata=metadata)
+        report = opened.add(paths, metadata=metadata, reader_options=options)
     for source, cause in report.failed.items():
         warn(f"failed {shortened(source)}: {cause}")
     return report

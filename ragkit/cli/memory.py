@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ragkit.cli.options import AsJson, Meta, Wheres, filter_of, metadata_of
+from ragkit.cli.options import AsJson, Meta, Wheres, WithRerank, filter_of, metadata_of
 from ragkit.cli.terminal import line, print_json, warn
 from ragkit.errors import InputError
 from ragkit.jsonfile import read_json
@@ -22,7 +22,6 @@ User = Annotated[str, typer.Option(help="Whose memories.")]
 Session = Annotated[str | None, typer.Option(help="One conversation.")]
 Agent = Annotated[str | None, typer.Option(help="The agent whose memories these are.")]
 Group = Annotated[str | None, typer.Option(help="The group that shares them.")]
-Rerank = Annotated[bool, typer.Option("--rerank", help="With a cross-encoder; needs sentence-transformers.")]
 
 
 @app.command()
@@ -80,7 +79,7 @@ def recall(
     since: Annotated[str | None, typer.Option(help="From this date on.")] = None,
     until: Annotated[str | None, typer.Option(help="Before this date.")] = None,
     prompt: Annotated[bool, typer.Option("--prompt", help="Print a block for a prompt, or nothing.")] = False,
-    rerank: Rerank = False,
+    rerank: WithRerank = False,
     agent: Agent = None,
     group: Group = None,
     store: Store = DEFAULT_STORE,

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ragkit.embedders.base import Kind
+from ragkit.embedders.base import Kind, check_texts
 from ragkit.errors import EmbedderError, InputError
 from ragkit.threads import in_parallel
 
@@ -49,8 +49,7 @@ class MiniLM:
 
     def embed(self, texts: Sequence[str], kind: Kind = "passage") -> NDArray[np.float32]:
         """Unit vectors. A text past `max_tokens` is read in windows and averaged, never cut."""
-        if isinstance(texts, str):
-            raise InputError("embed takes a list of texts, not one string")
+        texts = check_texts(texts)
         windows = [(row, window) for row, text in enumerate(texts) for window in self._windows(text)]
         windows.sort(key=lambda item: -len(item[1]))
         batches = list(self._batches([tokens for _, tokens in windows]))

@@ -1,6 +1,5 @@
 """Any model of sentence-transformers, on the GPU if there is one."""
 
-import re
 import threading
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,15 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ragkit.embedders.base import Kind
-from ragkit.errors import EmbedderError, InputError
-
-# Models that were trained with prefixes, and say so only on their cards.
-_PREFIXES = {
-    r"(^|/)(multilingual-)?e5-(small|base|large)(-v2)?$": ("query: ", "passage: "),
-    r"(^|/)bge-(small|base|large)-en": ("Represent this sentence for searching relevant passages: ", ""),
-    r"(^|/)nomic-embed-text": ("search_query: ", "search_document: "),
-}
+from ragkit.embedders.base import Kind, check_texts, usual_prefixes
+from ragkit.errors import EmbedderError
 
 
 class SentenceTransformer:
@@ -61,12 +53,11 @@ class SentenceTransformer:
             return len(model.tokenizer(prefixed, verbose=False)["input_ids"])
 
     def embed(self, texts: Sequence[str], kind: Kind = "passage") -> NDArray[np.float32]:
-        if isinstance(texts, str):
-            raise InputError("embed takes a list of texts, not one string")
+        texts = check_texts(texts)
         model, prefix = self._model, self.query_prefix if kind == "query" else self.passage_prefix
         with self._lock:
             vectors = model.encode(
-                list(texts),
+                texts,
                 prompt=prefix,
                 batch_size=self.batch_size,
                 normalize_embeddings=True,
@@ -78,12 +69,7 @@ class SentenceTransformer:
     def _prefixes(self) -> tuple[str, str]:
         prompts = self._model.prompts
         own = (prompts.get("query") or "", prompts.get("document") or prompts.get("passage") or "")
-        known = (
-            pair for pattern, pair in _PREFIXES.items() if re.search(pattern, self.name.rstrip("/"), re.I)
-        )
-        usual = own if any(own) else next(known, own)
-        query, passage = (usual[n] if given is None else given for n, given in enumerate(self._given))
-        return query, passage
+        return usual_prefixes(self.name, *self._given, own)
 
     @cached_property
     def _model(self) -> Any:

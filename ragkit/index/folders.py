@@ -5,14 +5,16 @@ import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ragkit.filters import Filter
 from ragkit.index.layout import FOLDERS, OWN, SOURCE, source_of
+from ragkit.index.readers import Shelf
 from ragkit.index.report import Report
 from ragkit.index.sources import FileSource
 from ragkit.index.walk import visible_entries, walk
 from ragkit.metadata import storable, text_problem
-from ragkit.reader import Reader, file_type
+from ragkit.reader import file_type
 from ragkit.store import Store
 
 _SOURCES_PER_DELETE = 1_000
@@ -25,18 +27,18 @@ class Selection:
     scope: Filter
     report: Report
 
-    def files(self, readers: Mapping[str, tuple[Reader, str]]) -> list[FileSource]:
+    def files(self, shelf: Shelf, options: Mapping[str, Any] | None) -> list[FileSource]:
         """Each readable file once. The others are reported."""
         named = set(self.paths)
         files = []
         for path in dict.fromkeys(self._candidates()):
             if text_problem(str(path)):
                 self.report.note(storable(str(path)), "failed", "its name is not valid UTF-8")
-            elif (extension := file_type(path)) not in readers:
+            elif file_type(path) not in shelf.readers:
                 cause = f"unsupported type: no reader for {path.suffix or 'a file with no extension'}"
                 self.report.note(str(path), "failed" if path in named else "skipped", cause)
             else:
-                files.append(FileSource(path, *readers[extension]))
+                files.append(FileSource(path, shelf, options))
         return files
 
     def _candidates(self) -> Iterator[Path]:

@@ -9,21 +9,24 @@ from typing import Any, Literal, get_args
 
 from ragkit.chunking import Chunker, TextChunker, fitted
 from ragkit.documents import Document
-from ragkit.embedders import Embedder
+from ragkit.embedders import EmbedderLike
 from ragkit.errors import InputError
 from ragkit.events import IndexingStarted, Searched, emit
 from ragkit.filters import Where, every, parse
 from ragkit.fusion import hybrid_search
 from ragkit.index import layout
+from ragkit.index.fingerprints import configuration
 from ragkit.index.folders import Selection
 from ragkit.index.layout import SOURCE, Passage
+from ragkit.index.readers import Shelf
 from ragkit.index.report import Report
-from ragkit.index.sources import PathLike, by_source, configuration, existing, resolve
+from ragkit.index.sources import PathLike, by_source, existing, resolve
+from ragkit.index.steps import Search, Step, refine
 from ragkit.index.summary import Summary, mismatches
 from ragkit.index.update import Update
 from ragkit.index.vectors import VectorSupply
 from ragkit.metadata import text_problem
-from ragkit.reader import Reader, Readers, by_extension
+from ragkit.reader import Readers
 from ragkit.space import InSpace, Space
 from ragkit.store import Location, Store, check_k, check_query
 
@@ -34,7 +37,7 @@ class Index(InSpace):
     """A searchable set of documents in a folder (made if missing), at a store URL, or in a Store.
 
     `namespace` confines sources, search and removal to one tenant. With no `embedder`, the store's recorded
-    one is used, or MiniLM for a new store.
+    one is used, or MiniLM for a new store. `steps` refine each search that names none of its own.
     """
 
     def __init__(
@@ -44,7 +47,8 @@ class Index(InSpace):
         namespace: str | None = None,
         readers: Readers | None = None,
         chunker: Chunker | None = None,
-        embedder: Embedder | str | None = None,
+        embedder: EmbedderLike | None = None,
+        steps: Sequence[Step] = (),
         create: bool = True,
     ) -> None:
         if namespace is not None and (
@@ -56,7 +60,8 @@ class Index(InSpace):
         self._chunks = self._scope & layout.IS_CHUNK
         self._chunker = chunker or TextChunker()
         self._chunker_fingerprint = configuration(self._chunker)
-        self._readers = None if readers is None else _fingerprinted(readers)
+        self._shelf = None if readers is None else Shelf(readers)
+        self._steps = _checked(steps)
         self._space = Space(location, "index", embedder, create=create)
 
     def add(
@@ -64,20 +69,25 @@ class Index(InSpace):
         what: PathLike | Document | Iterable[PathLike | Document],
         *,
         metadata: Mapping[str, Any] | None = None,
+        reader_options: Mapping[str, Any] | None = None,
     ) -> Report:
         """Index files, folders or Documents, doing only the work that is needed.
 
-        `metadata` replaces what each source was given before; None keeps it. Files that have left an added
-        folder leave the index. A source that fails keeps its old version, and is in the report's `failed`.
+        `metadata` replaces what each source was given before; None keeps it. So do `reader_options`, such as
+        `text_fields`. Files that have left an added folder leave the index. A source that fails keeps its old
+        version, and is in the report's `failed`.
         """
         given = None if metadata is None else layout.check_metadata(metadata)
         paths, documents = _sort_out(what)
         report = Report()
         selection = Selection([existing(path) for path in paths], self.store, self._scope, report)
         in_memory = by_source(documents, dict(metadata or {}))
-        if paths and self._readers is None:
-            self._readers = _fingerprinted(None)
-        files = selection.files(self._readers or {})
+        files = []
+        if paths:
+            self._shelf = self._shelf or Shelf(None)
+            if reader_options is not None:
+                self._shelf.check(reader_options)
+            files = selection.files(self._shelf, reader_options)
         emit(IndexingStarted(len(files) + len(in_memory) if isinstance(in_memory, Sized) else None))
         self._space.claim()
         split = fitted(self._chunker, self.embedder)
@@ -97,6 +107,7 @@ class Index(InSpace):
         *,
         mode: Mode = "hybrid",
         paths: Iterable[PathLike] | None = None,
+        steps: Sequence[Step] | None = None,
     ) -> list[Passage]:
         """The best `k` passages that match `where` and, if given, lie in the files or folders of `paths`."""
         started = time.perf_counter()
@@ -106,14 +117,21 @@ class Index(InSpace):
         listed: Any = paths if isinstance(paths, Iterable | None) and not isinstance(paths, str) else [paths]
         within = None if listed is None else layout.under(map(resolve, listed))
         tree = every([self._chunks, parse(where), within])
-        if mode == "keyword":
-            hits = self.store.search_text(query, k, tree)
-        elif mode == "vector":
-            hits = self.store.search(self._space.embed_query(query), k, tree)
-        else:
-            hits = hybrid_search(self.store, query, self._space.embed_query(query), k, tree)
-        emit(Searched(mode, len(hits), time.perf_counter() - started))
-        return [Passage.of(hit) for hit in hits]
+        assert tree is not None
+        search, steps = Search(self._space, query, k, tree), self._steps if steps is None else _checked(steps)
+
+        def find(depth: int) -> list[Passage]:
+            if mode == "keyword":
+                hits = self.store.search_text(query, depth, tree)
+            elif mode == "vector":
+                hits = self.store.search(search.vector, depth, tree)
+            else:
+                hits = hybrid_search(self.store, query, search.vector, depth, tree)
+            return [Passage.of(hit) for hit in hits]
+
+        passages = refine(find, steps, search) if steps and k else find(k)
+        emit(Searched(mode, len(passages), time.perf_counter() - started))
+        return passages
 
     def remove(self, source: PathLike) -> int:
         """Remove a Document's source, a file, or everything under a folder. Returns how many sources went."""
@@ -143,8 +161,12 @@ def check_question(query: str) -> str:
     return query
 
 
-def _fingerprinted(readers: Readers | None) -> dict[str, tuple[Reader, str]]:
-    return {extension: (reader, configuration(reader)) for extension, reader in by_extension(readers).items()}
+def _checked(steps: Sequence[Step]) -> Sequence[Step]:
+    if not isinstance(steps, Sequence) or not all(
+        callable(step) and not isinstance(step, type) for step in steps
+    ):
+        raise InputError(f"steps must be a list such as [MMR(), PerSource(2)], not {steps!r}")
+    return steps
 
 
 def _sort_out(what: Any) -> tuple[list[PathLike], Iterable[Document]]:

@@ -45,6 +45,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:32]
 
 
+def chunk_id(namespace: str | None, source: str, position: int) -> str:
+    return digest(namespace or "", source, position)
+
+
 def records_of(
     source: str,
     facts: metadata.Metadata,
@@ -56,7 +60,7 @@ def records_of(
 
     def record(position: int, text: str, fields: metadata.Metadata, **own: Any) -> Record:
         own |= shared | {"chunks": len(pieces) or 1, "position": position, "text_hash": digest(text)}
-        return Record(digest(state["namespace"] or "", source, position), text, {**fields, OWN: own})
+        return Record(chunk_id(state["namespace"], source, position), text, {**fields, OWN: own})
 
     if not pieces and state["given"] != NO_METADATA:
         return [record(0, "", {}, blank=True)]

@@ -2,20 +2,18 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 from itertools import groupby
-from pathlib import Path, PurePath
-from types import FunctionType
+from pathlib import Path
 from typing import Any
 
 from ragkit.documents import Document
 from ragkit.errors import InputError, ReadError
 from ragkit.index.layout import check_metadata, digest
-from ragkit.metadata import Metadata, decode, text_problem
+from ragkit.index.readers import Shelf
+from ragkit.metadata import Metadata, decode, encode, text_problem
 from ragkit.reader import Reader, check_size, file_type
 
 PathLike = str | os.PathLike[str]
@@ -24,30 +22,47 @@ PathLike = str | os.PathLike[str]
 @dataclass(frozen=True)
 class FileSource:
     path: Path
-    reader: Reader
-    reader_fingerprint: str
+    shelf: Shelf
+    options: Mapping[str, Any] | None
+    """For its reader. None keeps those that it was given before."""
 
     @property
     def name(self) -> str:
         return str(self.path)
+
+    def keeping(self, earlier: Mapping[str, Any]) -> "FileSource":
+        """A secret alone, which is never kept, replaces nothing."""
+        given = self.options or {}
+        replaces = self.options is not None and (
+            not given or self.shelf.worth_keeping(file_type(self.path), given)
+        )
+        return self if replaces else replace(self, options={**earlier, **given})
+
+    def state(self) -> Metadata:
+        """What to store with it, besides its version."""
+        mount = next((str(folder) for folder in self.path.parents if os.path.ismount(folder)), None)
+        options = self.shelf.worth_keeping(file_type(self.path), self.options or {})
+        return {"mount": mount} | ({"options": encode(options).decode()} if options else {})
+
+    def _reader(self) -> tuple[Reader, str]:
+        return self.shelf.configured(file_type(self.path), self.options or {})
 
     def facts(self) -> Metadata:
         modified = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
         folders = [str(folder) for folder in self.path.parents]
         return {"type": file_type(self.path), "modified": modified.isoformat(), "folders": folders}
 
-    def mount(self) -> str | None:
-        return next((str(folder) for folder in self.path.parents if os.path.ismount(folder)), None)
-
     def fingerprint(self) -> str:
         """From the bytes: a file can change and keep both its size and its time."""
-        if (limit := getattr(self.reader, "max_bytes", None)) is not None:
+        reader, its_fingerprint = self._reader()
+        if (limit := getattr(reader, "max_bytes", None)) is not None:
             check_size(self.path, limit)  # before the time goes into hashing it
         with self.path.open("rb") as file:
-            return digest(hashlib.file_digest(file, "sha256").hexdigest(), self.reader_fingerprint)
+            return digest(hashlib.file_digest(file, "sha256").hexdigest(), its_fingerprint)
 
     def documents(self, given: Metadata) -> Iterator[Document]:
-        return (_checked(replace(part, source=self.name), given) for part in self.reader.read(self.path))
+        reader, _ = self._reader()
+        return (_checked(replace(part, source=self.name), given) for part in reader.read(self.path))
 
 
 @dataclass(frozen=True)
@@ -58,12 +73,18 @@ class DocumentSource:
     def facts(self) -> Metadata:
         return {}
 
-    def mount(self) -> None:
-        return None
+    def keeping(self, earlier: Mapping[str, Any]) -> "DocumentSource":
+        return self
+
+    def state(self) -> Metadata:
+        return {"mount": None}
 
     def fingerprint(self) -> str:
         return digest(
-            *(digest(part.text, part.headings, check_metadata(part.metadata)) for part in self.parts)
+            *(
+                digest(part.text, part.headings, check_metadata(part.metadata), *part.outline)
+                for part in self.parts
+            )
         )
 
     def documents(self, given: Metadata) -> Iterator[Document]:
@@ -121,31 +142,10 @@ def _checked(document: Document, given: Metadata) -> Document:
         raise InputError(f"a Document's source must be a string of text that is not empty, not {name!r}")
     if not isinstance(document.text, str):
         raise InputError(f"document {name!r}: its text is {type(document.text).__name__}, not a string")
+    if not all(0 <= offset <= len(document.text) for offset, _ in document.outline):
+        raise InputError(f"document {name!r}: its outline has an offset outside its text")
     try:
         # A copy, since whoever yields documents may go on to change the same dict.
         return replace(document, metadata=decode(check_metadata(document.metadata)) | given)
     except InputError as error:
         raise InputError(f"document {name!r}: {error}") from None
-
-
-def configuration(part: Any, depth: int = 5) -> str:
-    """A reader's or chunker's class, `version` and attributes, the same in every process."""
-    if part is None or isinstance(part, (str, bytes, int, float, PurePath, re.Pattern)):
-        return repr(part)
-    if depth == 0 or hasattr(part, "embed"):  # the store records the embedder
-        return ""
-    if isinstance(part, partial):
-        return configuration([part.func, part.args, part.keywords], depth + 1)
-    if isinstance(part, FunctionType):  # two lambdas differ only in their code and what they close over
-        code, cells = part.__code__, [cell.cell_contents for cell in part.__closure__ or ()]
-        return configuration([code.co_code, *code.co_consts, *code.co_names, *cells], depth)
-    if hasattr(part, "__qualname__"):
-        return str(part.__qualname__)
-    if isinstance(part, (list, tuple)):
-        return str([configuration(item, depth - 1) for item in part])
-    if isinstance(part, (set, frozenset, Mapping)):
-        items = part.items() if isinstance(part, Mapping) else part
-        return str(sorted(configuration(item, depth) for item in items))
-    names = ["version", *getattr(part, "__dict__", ()), *getattr(part, "__slots__", ())]
-    attributes = {name: configuration(getattr(part, name, None), depth - 1) for name in names}
-    return f"{type(part).__qualname__}{attributes}"

@@ -23,6 +23,7 @@ class _Stored:
     """What the store holds of one source. After an interrupted write, that may be of two versions."""
 
     given: str
+    options: str | None
     chunks: int = 0
     states: set[tuple[str, str | None, int]] = field(default_factory=set)
 
@@ -74,7 +75,7 @@ class Update:
             where = in_namespace(self.namespace) & SOURCE.any_of(source.name for source in group)
             for record in self.store.scan(where):
                 own = record.metadata[OWN]
-                stored = found.setdefault(own["source"], _Stored(own["given"]))
+                stored = found.setdefault(own["source"], _Stored(own["given"], own.get("options")))
                 stored.chunks += 1
                 stored.states.add((own["version"], own["modified"], own["chunks"]))
             yield from ((source, found.get(source.name)) for source in group)
@@ -83,6 +84,7 @@ class Update:
         return self.given or (stored.given if stored else NO_METADATA)
 
     def _compare(self, source: Source, stored: _Stored | None) -> _Change | None:
+        source = source.keeping(metadata.decode(stored.options) if stored and stored.options else {})
         given, facts = self._given(stored), source.facts()
         version = digest(source.fingerprint(), self.chunker_fingerprint, given)
         same = stored is not None and stored.is_whole(version)
@@ -98,7 +100,7 @@ class Update:
         if not pieces and not stored:
             self.report.note(source.name, "skipped", "has no text")
             return None
-        state = {"namespace": self.namespace, "mount": source.mount(), "version": version, "given": given}
+        state = {"namespace": self.namespace, "version": version, "given": given, **source.state()}
         records = records_of(source.name, facts, state, pieces)
         # A file that was only touched is written again for its `modified`, but is not news.
         return _Change(source, given, records, "unchanged" if same else "updated" if stored else "added")

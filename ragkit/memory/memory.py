@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from ragkit.embedders import Embedder
+from ragkit.embedders import EmbedderLike
 from ragkit.errors import InputError
 from ragkit.events import Searched, emit
 from ragkit.filters import Filter, Where, every, parse
@@ -43,7 +43,7 @@ class Memory(InSpace):
         self,
         location: Location | Store,
         *,
-        embedder: Embedder | str | None = None,
+        embedder: EmbedderLike | None = None,
         reranker: Reranker | None = None,
         create: bool = True,
     ) -> None:

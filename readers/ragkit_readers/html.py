@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from ragkit_readers.html_tables import is_layout, rows_of
 from ragkit_readers.text import TextReader
 
 _BLOCKS = (
@@ -16,13 +17,15 @@ _BLOCKS = (
 _MARKS = {
     **dict.fromkeys(_BLOCKS.split(), ("\n\n", "\n\n")),
     **dict.fromkeys(("br", "dd", "dt", "tr", "option"), ("\n", "")),
-    **dict.fromkeys(("td", "th"), ("", " | ")),
-    **dict.fromkeys(("button", "label"), (" ", " ")),
+    **dict.fromkeys(("button", "label", "td", "th"), (" ", " ")),
     "li": ("\n- ", ""),
 }
 _MACHINERY = (
-    "script, style, noscript, template, svg, nav, [role=navigation], a.headerlink,"
-    " [hidden]:not([hidden=until-found])"
+    "script, style, noscript, template, svg, nav, a.headerlink, [hidden]:not([hidden=until-found]),"
+    " [role=navigation], [role=menu], [role=menubar], [role=search], [role=contentinfo], body > a[href^='#'],"
+    " footer:not(:is(main, article, section, blockquote, figure) *), header :is(form, ul:has(a)),"
+    " :is(#nav, #navbar, #navigation, .navbar, .navigation, .breadcrumb, .breadcrumbs)"
+    ":not(body, :has(main, article, h1))"
 )
 # XHTML closes these in one tag. An HTML parser would take the rest of the page for their content.
 _SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe|noscript)\b[^<>]*/>", re.IGNORECASE)
@@ -35,6 +38,7 @@ class HtmlReader(TextReader):
 
     extensions: tuple[str, ...] = ("html", "htm", "xhtml")
     drop: str = _MACHINERY
+    version = 2
 
     def convert(self, text: str) -> str:
         page = LexborHTMLParser(_SELF_CLOSED.sub("", text))
@@ -68,6 +72,8 @@ def _parts(body: LexborNode) -> Iterator[tuple[str, bool]]:
             yield f"```\n{_text(node).strip(chr(10))}\n```", True
         elif node.tag in _HEADINGS:
             yield f"\n\n{_HEADINGS[node.tag]} {title}\n\n" if (title := _one_line(node)) else "", False
+        elif node.tag == "table" and not is_layout(node):
+            yield f"\n\n{rows_of(node, _one_line)}\n\n", False
         elif node.is_element_node:
             before, after = _MARKS.get(node.tag or "", ("", ""))
             pending += [after, *reversed(list(node.iter(include_text=True))), before]
@@ -75,7 +81,7 @@ def _parts(body: LexborNode) -> Iterator[tuple[str, bool]]:
 
 def _text(node: LexborNode) -> str:
     """As it stands, but with the line breaks that elements make."""
-    for line in node.css("br, div, p"):
+    for line in node.css("br, div, p, li, dt, dd"):
         if not line.text().endswith("\n"):
             line.insert_after("\n")
     return node.text()
@@ -86,5 +92,5 @@ def _one_line(node: LexborNode) -> str:
 
 
 def _tidy(prose: str) -> str:
-    lines = (" ".join(line.split()).removesuffix("|").rstrip() for line in prose.split("\n"))
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^-\n+(?![-#\n])", "- ", "\n".join(lines))).strip()
+    lines = (" ".join(line.split()) for line in prose.split("\n"))
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^-\n+(?![-#|\n])", "- ", "\n".join(lines))).strip()

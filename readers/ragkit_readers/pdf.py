@@ -1,26 +1,46 @@
 """PDF, through PDFium."""
 
+import ctypes
+import re
 import threading
-from collections.abc import Iterator
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ragkit import Document, ReadError
 from ragkit.reader import check_size
 
 _PDFIUM = threading.Lock()  # PDFium allows one thread at a time, even on different documents
-# PDFium ends lines with CRLF, and marks a hyphen that broke a word with U+0002 or U+FFFE.
-_CLEAN = str.maketrans(dict.fromkeys("\r\0\x02\ufffe"))
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+# TeX's bitmap fonts have no map to Unicode, and their ligatures come out as these control codes.
+_TEX_LIGATURES = dict(
+    zip(
+        "\x1b\x1c\x1d\x1e\x1f\x0b\x0c\x0e\x0f",
+        ["ff", "fi", "fl", "ffi", "ffl", "ff", "fi", "ffi", "ffl"],
+        strict=True,
+    )
+)
+_TEX_LIGATURE = re.compile(r"[\x0b\x0c\x0e\x0f\x1b-\x1f](?:(?=[a-z]{2})|(?<=[a-z]{2}.))")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\xad\ufffe]")
+# PDFium marks most hyphens that end a line with U+0002 or U+FFFE.
+_BROKEN_WORD = re.compile(r"\b(\w++)(?:[\x02\ufffe\xad]\s*+|[-\u2010] ?\r?\n)(\w++)")
 
 
 @dataclass(frozen=True)
 class PdfReader:
-    """One document for each page that has text, with its `page`, counted from 1."""
+    """One document for each page that has text or filled form fields, with its `page`, counted from 1.
 
-    password: str | None = field(default=None, repr=False)
+    `password` may be several, to be tried in turn.
+    """
+
+    password: str | Sequence[str] | None = field(default=None, repr=False)
     max_bytes: int = 2_000_000_000
     extensions: tuple[str, ...] = ("pdf",)
+    version = 2
 
     def read(self, path: str | Path) -> Iterator[Document]:
         import pypdfium2
@@ -28,17 +48,106 @@ class PdfReader:
         path = Path(path).resolve()
         check_size(path, self.max_bytes)
         try:
-            with _PDFIUM, closing(pypdfium2.PdfDocument(path, self.password)) as pdf:
-                pages = []
-                for page in pdf:
-                    with closing(page), closing(page.get_textpage()) as layer:
-                        pages.append(layer.get_text_range().translate(_CLEAN))
+            with _PDFIUM, closing(self._open(path)) as pdf:
+                pdf.init_forms()
+                pages, titles = [_page_text(page) for page in pdf], _titles(pdf)
         except pypdfium2.PdfiumError as error:
-            if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
-                raise ReadError(f"{path.name} is encrypted, and its password is missing or wrong") from error
             raise ReadError(f"{path.name} is damaged or not a PDF: {error}") from error
+        pages = _mended(pages)
         if not any(text.strip() for text in pages):
             raise ReadError(f"{path.name} has no text; if it is a scan, run OCR on it first")
-        for number, text in enumerate(pages, 1):
+        current: list[tuple[int, str]] = []
+        for index, text in enumerate(pages):
+            outline = current + list(_placed(titles[index], text))
+            current = [(0, title) for _, title in outline[-1:]]
             if text.strip():
-                yield Document(str(path), text, {"page": number}, headings=False)
+                yield Document(str(path), text, {"page": index + 1}, headings=False, outline=outline)
+
+    def _open(self, path: Path) -> Any:
+        import pypdfium2
+
+        given = [self.password] if isinstance(self.password, str) else self.password or []
+        for password in (None, *given):
+            try:
+                return pypdfium2.PdfDocument(path, password)
+            except pypdfium2.PdfiumError as error:
+                if error.err_code not in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+                    raise
+        raise ReadError(f"{path.name} is encrypted, and its password is missing or wrong")
+
+
+def _page_text(page: Any) -> str:
+    with closing(page), closing(page.get_textpage()) as layer:
+        fields = "\n".join(dict.fromkeys(_filled_fields(page))) if page.formenv else ""
+        return "\n\n".join(filter(None, [layer.get_text_range(), fields]))
+
+
+def _filled_fields(page: Any) -> Iterator[str]:
+    from pypdfium2 import raw
+
+    def string(getter: Callable[..., int], annotation: Any) -> str:
+        buffer = ctypes.create_string_buffer(size := getter(page.formenv, annotation, None, 0))
+        getter(page.formenv, annotation, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
+        return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
+
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        try:
+            kind = raw.FPDFAnnot_GetFormFieldType(page.formenv, annotation)
+            is_box = kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+            if kind < 0 or (is_box and not raw.FPDFAnnot_IsChecked(page.formenv, annotation)):
+                continue
+            if value := string(raw.FPDFAnnot_GetFormFieldValue, annotation):
+                label = string(raw.FPDFAnnot_GetFormFieldAlternateName, annotation)
+                yield f"{label or string(raw.FPDFAnnot_GetFormFieldName, annotation)}: {value}"
+        finally:
+            raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _titles(pdf: Any) -> dict[int, list[str]]:
+    """The outline's entries by page."""
+    titles = defaultdict(list)
+    for bookmark in pdf.get_toc():
+        if (place := bookmark.get_dest()) and (title := " ".join(_plain(bookmark.get_title()).split())):
+            titles[place.get_index()].append(title)
+    return titles
+
+
+def _placed(titles: list[str], text: str) -> Iterator[tuple[int, str]]:
+    """Each title where it starts a line, perhaps after a number, or else after the title before it."""
+    position = 0
+    for title in titles:
+        words = r"\W*".join(map(re.escape, re.findall(r"\w+", title)))
+        # A running head often repeats the title in capitals, so the exact case is tried first.
+        patterns = (re.compile(rf"^[\d. ]*{words}{end}", flags | re.MULTILINE) for end, flags in _ATTEMPTS)
+        if found := next(filter(None, (pattern.search(text, position) for pattern in patterns)), None):
+            position = found.start()
+        yield position, title
+
+
+_ATTEMPTS = ((r"\W*$", re.NOFLAG), (r"\W*$", re.IGNORECASE), (r"\b", re.NOFLAG))
+
+
+def _mended(pages: list[str]) -> list[str]:
+    """Words whole again. The hyphen stays in `Jean-Luc`, and where the file writes that word with one."""
+    pages = [
+        _TEX_LIGATURE.sub(lambda found: _TEX_LIGATURES[found[0]], page.translate(_LIGATURES))
+        for page in pages
+    ]
+    whole = "\n".join(pages).lower()
+
+    def mend(found: re.Match[str]) -> str:
+        left, right = found.groups()
+        if right in ("and", "or", "und", "oder") and f"{left}{right}".lower() not in words:
+            return f"{left}- {right}"  # as in "pre- and post-war"
+        one_word = left[-1].isalpha() and (
+            right[0].islower() or ((left + right).isupper() and right.isalpha())
+        )
+        return left + right if one_word and f"{left}-{right}".lower() not in compounds else f"{left}-{right}"
+
+    words, compounds = set(re.findall(r"\w+", whole)), set(re.findall(r"\b(?=(\w++-\w+))", whole))
+    return [_plain(_BROKEN_WORD.sub(mend, page)) for page in pages]
+
+
+def _plain(text: str) -> str:
+    return _CONTROLS.sub("", text.translate(_LIGATURES))

@@ -1,14 +1,11 @@
-"""Plain text, and the decoding that every text format shares."""
+"""Plain text, and the base of the formats that are text."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ragkit import Document, ReadError
-from ragkit.reader import check_size
-
-_LOOK_LIKE_ASCII = ("hz", "utf-7")
+from ragkit import Document
+from ragkit_readers.files import read_text
 
 
 @dataclass(frozen=True)
@@ -17,28 +14,15 @@ class TextReader:
 
     encoding: str | None = None
     max_bytes: int = 100_000_000
-    extensions: tuple[str, ...] = ("txt", "text", "rst")
+    extensions: tuple[str, ...] = ("txt", "text")
 
     def read(self, path: str | Path) -> Iterator[Document]:
-        from chardet import detect
-
         path = Path(path).resolve()
-        check_size(path, self.max_bytes)
-        data = path.read_bytes()
-        # Not charset-normalizer, which takes about one valid UTF-8 file in a hundred for something else.
-        encoding = (
-            self.encoding
-            or detect(
-                data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_LOOK_LIKE_ASCII
-            )["encoding"]
-        )
-        try:
-            text = data.decode(encoding or "utf-8")
-        except (UnicodeError, LookupError) as error:
-            raise ReadError(f"{path.name} is not text: {error}") from error
-        text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff").replace("\0", ""))
+        yield from self.documents(path, read_text(path, self.encoding, self.max_bytes))
+
+    def documents(self, path: Path, text: str) -> Iterator[Document]:
         yield Document(str(path), self.convert(text))
 
     def convert(self, text: str) -> str:
-        """The readable text of the format. A subclass overrides this."""
+        """The readable text of the format. A subclass overrides this, or `documents`."""
         return text

@@ -1,0 +1,69 @@
+"""Open a file as text or as an archive, within limits."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ragkit import ReadError
+from ragkit.reader import check_size
+
+_LOOK_LIKE_ASCII = ("hz", "utf-7")
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # the container of old Office formats, and of encrypted new ones
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
+_MAX_COMPRESSION, _HARMLESS_BYTES = 200, 20_000_000  # real XML shrinks some 10 to 50 times
+
+
+def read_text(path: Path, encoding: str | None, max_bytes: int) -> str:
+    """With plain line ends, and no byte order mark or NUL."""
+    check_size(path, max_bytes)
+    return decode(path.read_bytes(), encoding, path.name)
+
+
+def decode(data: bytes, encoding: str | None, name: str) -> str:
+    from chardet import detect
+
+    # Not charset-normalizer, which takes about one valid UTF-8 file in a hundred for something else.
+    encoding = (
+        encoding
+        or detect(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_LOOK_LIKE_ASCII)[
+            "encoding"
+        ]
+    )
+    try:
+        text = data.decode(encoding or "utf-8")
+    except (UnicodeError, LookupError) as error:
+        raise ReadError(f"{name} is not text: {error}") from error
+    return re.sub(r"\r\n?", "\n", text.replace("\0", "").removeprefix("\ufeff"))
+
+
+@contextmanager
+def reading(path: Path, kind: str, max_bytes: int) -> Iterator[None]:
+    """Refuse a file that is too large, packed or unpacked, and name the cause if its parser fails."""
+    check_size(path, max_bytes)
+    try:
+        if zipfile.is_zipfile(path):
+            _check_archive(path, max_bytes)
+        yield
+    except (ReadError, PermissionError):
+        raise
+    except Exception as error:  # parsers raise all kinds
+        data = path.read_bytes()
+        if data.startswith(_COMPOUND_FILE) and _ENCRYPTED in data:
+            raise encrypted(path) from error
+        raise ReadError(f"{path.name} is damaged or not {kind}: {error}") from error
+
+
+def encrypted(path: Path) -> ReadError:
+    return ReadError(f"{path.name} is encrypted: index a copy that is not")
+
+
+def _check_archive(path: Path, max_bytes: int) -> None:
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    if any(member.flag_bits & 1 for member in members):
+        raise encrypted(path)
+    limit = min(max_bytes, max(_HARMLESS_BYTES, _MAX_COMPRESSION * path.stat().st_size))
+    if (size := sum(member.file_size for member in members)) > limit:
+        raise ReadError(f"{path.name} is too large: it unpacks to {size:,} bytes, and the limit is {limit:,}")

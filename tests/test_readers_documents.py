@@ -1,0 +1,262 @@
+import zipfile
+
+import docx
+import pptx
+import pytest
+from docx.oxml import parse_xml
+from fpdf import FPDF
+from hypothesis import given
+from hypothesis import strategies as st
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+
+from helpers import bytes_under, write_pdf
+from ragkit import ReadError, TextChunker
+from ragkit_readers import pdf
+from ragkit_readers.code import CodeReader
+from ragkit_readers.docx import DocxReader
+from ragkit_readers.epub import EpubReader
+from ragkit_readers.html import HtmlReader
+from ragkit_readers.markdown import MarkdownReader
+from ragkit_readers.pdf import PdfReader
+from ragkit_readers.pptx import PptxReader
+from ragkit_readers.rst import RstReader
+
+W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+
+
+def fill(table, rows):
+    for at, row in enumerate(rows):
+        for column, text in enumerate(row):
+            table.cell(at, column).text = text
+    return table
+
+
+def write_zip(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_word_keeps_structure_notes_and_accepted_changes(tmp_path):
+    document = docx.Document()
+    document.add_heading("Leave", 2)
+    paragraph = document.add_paragraph("It lasts ")
+    document.add_comment(paragraph.runs, text="Check with legal")
+    for xml in (
+        "<w:del {}><w:r><w:delText>twelve</w:delText></w:r></w:del>",
+        "<w:ins {}><w:r><w:t>sixteen</w:t></w:r></w:ins>",
+        "<w:sdt {}><w:sdtContent><w:r><w:tab/><w:t>weeks.</w:t></w:r></w:sdtContent></w:sdt>",
+    ):
+        paragraph._p.append(parse_xml(xml.format(W)))
+    table = fill(document.add_table(3, 2), [["team", "name"], ["A", "Ana"], ["", "Bo"]])
+    table.cell(1, 0).merge(table.cell(2, 0))
+    document.sections[0].footer.paragraphs[0].text = "Internal"
+    document.save(path := tmp_path / "a.docx")
+    assert next(DocxReader().read(path)).text == (
+        "## Leave\n\nIt lasts sixteen weeks.\n\n| team: A | name: Ana\n| team: A | name: Bo\n\n"
+        "# Comments\n\nCheck with legal\n\n# Headers and footers\n\nInternal"
+    )
+
+
+def test_slides_have_their_groups_tables_charts_and_notes(tmp_path, index):
+    deck = pptx.Presentation()
+    deck.slides.add_slide(deck.slide_layouts[6])
+    slide = deck.slides.add_slide(deck.slide_layouts[5])
+    slide.shapes.title.text = "Results"
+    slide.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text = "Grouped"
+    fill(slide.shapes.add_table(2, 2, 0, 0, 9, 9).table, [["name", "age"], ["Ana", "31"]])
+    data = CategoryChartData()
+    data.categories = ["May", "June"]
+    data.add_series("Sales", (3, 4))
+    slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 9, 9, data)
+    slide.notes_slide.notes_text_frame.text = "Smile"
+    deck.save(path := tmp_path / "a.pptx")
+    (document,) = PptxReader().read(path)
+    assert (
+        document.text
+        == "Results\n\nGrouped\n\n| name: Ana | age: 31\n\n| Sales | May: 3 | June: 4\n\nNotes: Smile"
+    )
+    index.add(path)
+    assert index.search("smile")[0].metadata.items() >= {"slide": 2, "heading": "Results"}.items()
+
+
+BOOK = {
+    "META-INF/container.xml": '<container xmlns="urn:c"><rootfile full-path="book/a.opf"/></container>',
+    "book/a.opf": """<package xmlns="urn:p"><metadata><title xmlns="urn:dc">Tales</title></metadata><manifest>
+        <item id="b" href="../b.xhtml"/><item id="a" href="text/first%20one.xhtml"/>
+        <item id="n" href="n.xhtml" properties="nav"/></manifest>
+        <spine><itemref idref="n"/><itemref idref="a"/><itemref idref="b"/></spine></package>""",
+    "book/text/first one.xhtml": "<h1>One</h1><p>Once",
+    "b.xhtml": "<p>Twice",
+}
+
+
+def test_a_book_is_read_in_order(tmp_path):
+    assert [
+        (each.text, each.metadata) for each in EpubReader().read(write_zip(tmp_path / "a.epub", BOOK))
+    ] == [
+        ("# One\n\nOnce", {"chapter": 1, "title": "Tales"}),
+        ("Twice", {"chapter": 2, "title": "Tales"}),
+    ]
+
+
+def test_each_unreadable_file_is_reported_and_the_rest_go_on(docs, index):
+    causes = {"drm.epub": "encrypted", "a.doc": "unsupported type"}
+    write_zip(
+        docs / "drm.epub", BOOK | {"META-INF/encryption.xml": '<e><CipherReference URI="b.xhtml"/></e>'}
+    )
+    (docs / "a.doc").write_text("old")
+    for extension in ("docx", "pptx", "xlsx", "epub"):
+        (docs / f"junk.{extension}").write_text("not a zip")
+        write_zip(docs / f"hollow.{extension}", {"a": "b"})
+        write_zip(docs / f"bomb.{extension}", {"a.xml": " " * 21_000_000})
+        (docs / f"locked.{extension}").write_bytes(
+            b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le")
+        )
+        names = {
+            "junk": "damaged",
+            "hollow": "damaged",
+            "bomb": "unpacks to 21,000,000",
+            "locked": "encrypted",
+        }
+        causes |= {f"{name}.{extension}": cause for name, cause in names.items()}
+    (docs / "~$open.docx").write_text("a lock")
+    (docs / "node_modules").mkdir()
+    (docs / "node_modules" / "a.js").write_text("var a")
+    causes["node_modules"] = "dependencies"
+    report = index.add(docs)
+    told = report.failed | report.skipped
+    assert (len(report.added), len(told), len(index.summary().sources)) == (2, len(causes), 2)
+    assert [name for name, cause in causes.items() if cause not in told[str(docs / name)]] == []
+
+
+def test_a_pdfs_outline_gives_headings_across_pages(tmp_path, index):
+    book = FPDF()
+    book.set_font("helvetica")
+    for page in (["preface", "#Apples", "red", "#Pears", "green"], ["juicy", "#Plums", "blue"]):
+        book.add_page()
+        for line in page:
+            if line.startswith("#"):
+                book.start_section(line[1:])
+            book.cell(text=line.replace("#", "1.2 "), new_x="LMARGIN", new_y="NEXT")
+    book.output(str(path := tmp_path / "a.pdf"))
+    index.add(path)
+    found = [
+        index.search(word, mode="keyword")[0].metadata
+        for word in ("preface", "red", "green", "juicy", "blue")
+    ]
+    assert [each.get("heading") for each in found] == [None, "Apples", "Pears", "Pears", "Plums"]
+
+
+def test_a_pdfs_filled_fields_are_read(tmp_path):
+    fields = ["/FT/Tx/T(f1)/TU(Name)/V<FEFF005A006F00EB>", "/FT/Tx/T(Empty)", "/FT/Btn/T(No)/V/Off/AS/Off"]
+    fields.append("/FT/Btn/T(Agreed)/V/Yes/AS/Yes/AP<</N<</Yes 3 0 R>>>>")
+    listed = "[4 0 R 5 0 R 6 0 R 7 0 R]"
+    objects = [
+        f"/Type/Catalog/Pages 2 0 R/AcroForm<</Fields{listed}>>",
+        "/Type/Pages/Kids[3 0 R]/Count 1",
+        f"/Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Annots{listed}",
+        *(f"/Type/Annot/Subtype/Widget/Rect[0 0 9 9]{field}" for field in fields),
+    ]
+    body = "".join(f"{n} 0 obj<<{each}>>endobj\n" for n, each in enumerate(objects, 1))
+    (tmp_path / "a.pdf").write_text(f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+    assert next(PdfReader().read(tmp_path / "a.pdf")).text == "Name: Zoë\nAgreed: Yes"
+
+
+@pytest.mark.parametrize(
+    ("given", "mended"),
+    [
+        ("e\ufb03cient \ufb01nal", "efficient final"),
+        ("e\x1ecient \x1cnal \x0cx", "efficient final x"),
+        ("inter\ufffenational soft\xad\r\nware rea- \r\nson", "international software reason"),
+        ("Jean\ufffeLuc 1990-\r\n1995", "Jean-Luc 1990-1995"),
+        ("well\ufffeknown or well-known", "well-known or well-known"),
+        ("pre-\r\nand post", "pre- and post"),
+    ],
+)
+def test_words_are_mended(given, mended):
+    assert pdf._mended([given]) == [mended]
+
+
+def test_a_password_is_tried_among_others_and_never_stored(tmp_path, index):
+    path = write_pdf(tmp_path / "a.pdf", ["inter-\nnational"], password="sesame")
+    assert index.add(path, reader_options={"password": ["wrong", "sesame"]}).added
+    assert index.add(path).unchanged
+    assert index.search("international")[0].text == "international"
+    assert b"sesame" not in bytes_under(tmp_path / "kb")
+
+
+@pytest.mark.parametrize(
+    ("content", "text", "metadata"),
+    [
+        (
+            "---\nid: 007\nkey: 2024_123\nland: NO\nat: 12:30\nn: 5\nday: 2026-01-02\n"
+            "tags: [a, true]\n---\n\nHi",
+            "Hi",
+            {
+                "id": "007",
+                "key": "2024_123",
+                "land": "NO",
+                "at": "12:30",
+                "n": 5,
+                "day": "2026-01-02",
+                "tags": ["a", True],
+            },
+        ),
+        ("\ufeff+++\r\nday = 2026-01-02\r\n+++\r\nHi", "Hi", {"day": "2026-01-02"}),
+        ("---\nJust text\n---\nHi", "---\nJust text\n---\nHi", {}),
+        ("---\na: b: c\n---\nHi", "---\na: b: c\n---\nHi", {}),
+        ("```\na | b\n--|--\n1 | 2\n```", "```\na | b\n--|--\n1 | 2\n```", {}),
+    ],
+    ids=range(5),
+)
+def test_front_matter_becomes_metadata(tmp_path, content, text, metadata):
+    (tmp_path / "a.md").write_bytes(content.encode())
+    (document,) = MarkdownReader().read(tmp_path / "a.md")
+    assert (document.text, document.metadata) == (text, metadata)
+
+
+def test_front_matter_that_unfolds_without_end_is_refused(tmp_path):
+    lines = [f"k{n}: &k{n} [{', '.join([f'*k{n - 1}' if n else 'x'] * 9)}]" for n in range(12)]
+    (tmp_path / "a.md").write_text("\n".join(["---", *lines, "---", "Hi"]))
+    with pytest.raises(ReadError, match="100,000 values"):
+        list(MarkdownReader().read(tmp_path / "a.md"))
+
+
+def test_html_loses_navigation_but_not_an_articles_own_header_and_footer():
+    page = """<a href="#main">Skip</a>
+        <header><ul><li><a>Home</a></ul></header><div class="breadcrumb">Up</div>
+        <article><header><h1>News</h1></header>Body<footer>By Ana</footer></article><footer>Legal</footer>"""
+    assert HtmlReader().convert(page) == "# News\n\nBody\n\nBy Ana"
+
+
+def test_restructuredtext_keeps_sphinxs_content_and_opens_no_other_file(tmp_path):
+    (tmp_path / "secret.csv").write_text("a,secret")
+    table = f".. csv-table::\n   :file: {tmp_path}/secret.csv"
+    source = f".. _top:\n\n.. index::\n   single: x\n\n.. function:: f(x)\n\n   See :func:`~a.g`.\n\n{table}"
+    assert RstReader().convert(source) == f".. function:: f(x)\n\n   See a.g.\n\n{table}"
+
+
+PIECES = ["|", "---", "\n", " ", "```", "===  ===", "+--+", ".. list-table::", "   * - ", ":a:`", "`", "\\"]
+
+
+@given(
+    st.lists(st.sampled_from(PIECES) | st.none(), max_size=40),
+    st.sampled_from([MarkdownReader(), RstReader()]),
+)
+def test_markup_never_costs_a_word(pieces, reader):
+    text = reader.convert("".join(piece or f" w{at}w " for at, piece in enumerate(pieces)))
+    assert all(f"w{at}w" in text for at, piece in enumerate(pieces) if piece is None)
+
+
+def test_code_is_cut_between_functions_and_has_no_headings(tmp_path, embedder):
+    functions = [
+        f"# Step {n}\ndef f{n}(x):\n    a = x + 1\n\n    b = a * 2\n\n    return a + b - x" for n in range(4)
+    ]
+    (tmp_path / "a.PY").write_text("\n\n\n".join(functions))
+    (document,) = CodeReader().read(tmp_path / "a.PY")
+    chunks = TextChunker(embedder=embedder).split(document)
+    assert [(chunk.text, chunk.heading) for chunk in chunks] == [(function, None) for function in functions]
+    assert document.metadata == {"language": "python"}
