@@ -40,11 +40,17 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> None:
+def compare(
+    name: str,
+    ours: Callable[[], object],
+    theirs: Callable[[], object],
+    rounds: int,
+    its_name: str = "sentence-transformers",
+) -> None:
     """In turns, so that a busy moment on the machine costs both alike."""
     times = [(seconds(ours), seconds(theirs)) for _ in range(rounds)]
     mine, peer = map(median, zip(*times, strict=True))
-    print(f"{name}: {mine:.2f} s, sentence-transformers {peer:.2f} s, {peer / mine:.2f}x", flush=True)
+    print(f"{name}: {mine:.2f} s, {its_name} {peer:.2f} s, {peer / mine:.2f}x", flush=True)
 
 
 def python(*arguments: object) -> str:

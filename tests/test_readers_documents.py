@@ -173,6 +173,7 @@ def test_a_pdfs_filled_fields_are_read(tmp_path):
         ("inter\ufffenational soft\xad\r\nware rea- \r\nson", "international software reason"),
         ("Jean\ufffeLuc 1990-\r\n1995", "Jean-Luc 1990-1995"),
         ("well\ufffeknown or well-known", "well-known or well-known"),
+        ("Scope . . . . . . . . 4", "Scope ... 4"),
         ("pre-\r\nand post", "pre- and post"),
     ],
 )

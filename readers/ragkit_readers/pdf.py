@@ -26,6 +26,7 @@ _TEX_LIGATURES = dict(
 )
 _TEX_LIGATURE = re.compile(r"[\x0b\x0c\x0e\x0f\x1b-\x1f](?:(?=[a-z]{2})|(?<=[a-z]{2}.))")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\xad\ufffe]")
+_LEADER = re.compile(r" ?(?:\. ?){6,}+")  # in a table of contents, where each dot would be a token
 # PDFium marks most hyphens that end a line with U+0002 or U+FFFE.
 _BROKEN_WORD = re.compile(r"\b(\w++)(?:[\x02\ufffe\xad]\s*+|[-\u2010] ?\r?\n)(\w++)")
 
@@ -146,7 +147,7 @@ def _mended(pages: list[str]) -> list[str]:
         return left + right if one_word and f"{left}-{right}".lower() not in compounds else f"{left}-{right}"
 
     words, compounds = set(re.findall(r"\w+", whole)), set(re.findall(r"\b(?=(\w++-\w+))", whole))
-    return [_plain(_BROKEN_WORD.sub(mend, page)) for page in pages]
+    return [_LEADER.sub(" ... ", _plain(_BROKEN_WORD.sub(mend, page))) for page in pages]
 
 
 def _plain(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -10,12 +11,12 @@ from typing import Any
 from ragkit import ReadError
 from ragkit.metadata import MAX_DEPTH, instant, scalar_problem, storable
 
-_MISSING = frozenset({"", "-", "#n/a", "n/a", "na", "nan", "none", "null"})
+_MISSING = frozenset({"", "-", "#n/a", "n/a", "na", "nan", "none", "null", "#div/0!", "#ref!", "#value!"})
 _BOOLEANS = {"true": True, "false": False}
 _MAX_VALUES = 100_000
 _NUMBERS = {
     mark: re.compile(
-        rf"[-+]?(?:(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{other} '’\xa0\u202f]\d{{3}})+)"
+        rf"[-+]?(?:(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)"
         rf"(?:[{mark}]\d+)?|[{mark}]\d+)(?:[eE][-+]\d+)?",
         re.ASCII,
     )
@@ -41,7 +42,10 @@ def typed_columns(
     A column is typed as a whole, so `10001` stays a string beside `02134`. The conventions that
     one column shows hold for the others.
     """
-    spellings = {name: {cell for cell in cells if re.search(r"\d", cell)} for name, cells in columns.items()}
+    spellings = {
+        name: {cell for cell in cells if re.search(r"\d", cell) and cell.lower() not in _MISSING}
+        for name, cells in columns.items()
+    }
     marks = [decimal] if decimal else ".,"
     orders = [True, False] if day_first is None else [day_first]
     numbers = {name: _fitting({m: _numbers(cells, m) for m in marks}) for name, cells in spellings.items()}
@@ -49,8 +53,8 @@ def typed_columns(
     mark, order = _shown(numbers.values(), usual_decimal), _shown(dates.values(), None)
     typed: dict[str, Sequence[Any]] = {}
     for name, cells in columns.items():
-        values = _chosen(name, numbers[name], mark, "decimal to . or ,")
-        values = values or _chosen(name, dates[name], order, "day_first to true or false")
+        values = _chosen(name, dates[name], order, "day_first to true or false")
+        values = values or _chosen(name, numbers[name], mark, "decimal to . or ,")
         if not values and {cell.lower() for cell in cells} - _MISSING <= _BOOLEANS.keys():
             values = {cell: _BOOLEANS[cell.lower()] for cell in cells if cell.lower() in _BOOLEANS}
         missing = _MISSING if values else {""}
@@ -78,12 +82,15 @@ def _chosen(name: str, readings: dict[Any, dict[str, Any]], convention: Any, opt
 
 
 def _numbers(cells: set[str], mark: str) -> dict[str, Any]:
-    """Nothing, unless every cell is a number that can be stored."""
+    """Nothing, unless every cell but those in words is a number that can be stored."""
     values: dict[str, Any] = {}
     for cell in cells:
-        if len(cell) > 40 or not _NUMBERS[mark].fullmatch(cell) or re.fullmatch(r"\+[\d ]{8,}", cell):
+        if re.search(r"[a-z]{3} ", cell):
+            continue
+        bare = re.sub(r"\s?[$€£¥]\s?", "", unicodedata.normalize("NFKC", cell), count=1).replace("−", "-")
+        if len(bare) > 40 or not _NUMBERS[mark].fullmatch(bare) or re.fullmatch(r"\+[\d ]{8,}", bare):
             return {}  # the last is a telephone number
-        plain = re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", ".")
+        plain = re.sub(rf"[^-+\deE{mark}]", "", bare).replace(",", ".")
         values[cell] = int(plain) if plain.lstrip("+-").isdigit() else float(plain)
         if scalar_problem(values[cell]):
             return {}
