@@ -29,7 +29,8 @@ loaders = {{".pdf": PyPDFLoader, ".txt": TextLoader, ".md": TextLoader}}
 files = [path for path in Path(sys.argv[1]).rglob("*") if path.suffix in loaders]
 documents = [page for path in files for page in loaders[path.suffix](str(path)).load()]
 marks.append(time.perf_counter())
-splitter = RecursiveCharacterTextSplitter.from_huggingface_tokenizer(tokenizer, chunk_size=254, chunk_overlap=0)
+sizes = {{"chunk_size": 254, "chunk_overlap": 0}}
+splitter = RecursiveCharacterTextSplitter.from_huggingface_tokenizer(tokenizer, **sizes)
 chunks = splitter.split_documents(documents)
 marks.append(time.perf_counter())
 FAISS.from_documents(chunks, model).save_local(sys.argv[2])

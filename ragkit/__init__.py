@@ -5,13 +5,16 @@ from ragkit.copying import copy
 from ragkit.documents import Chunk, Document
 from ragkit.embedders import Embedder, FunctionEmbedder, MiniLM, OpenAIEmbedder, SentenceTransformer
 from ragkit.errors import (
+    BusyError,
     EmbedderError,
     FilterError,
     FilterSyntaxError,
     InputError,
     RagkitError,
     ReadError,
+    StorageError,
     StoreError,
+    WorkflowError,
 )
 from ragkit.filters import F, Filter
 from ragkit.index import Index, Passage, Report
@@ -26,6 +29,7 @@ from ragkit.store import Settings, Store, open_store
 __all__ = [
     "MMR",
     "AdaptiveThreshold",
+    "BusyError",
     "Chunk",
     "Chunker",
     "CrossEncoder",
@@ -58,10 +62,12 @@ __all__ = [
     "Reranker",
     "SentenceTransformer",
     "Settings",
+    "StorageError",
     "Store",
     "StoreError",
     "TextChunker",
     "Threshold",
+    "WorkflowError",
     "copy",
     "open_store",
 ]

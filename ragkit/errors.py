@@ -37,3 +37,15 @@ class EmbedderError(RagkitError):
 
 class StoreError(RagkitError):
     """A store cannot be opened, read or written."""
+
+
+class StorageError(StoreError):
+    """The database of runs, history and usage cannot be opened, read or written."""
+
+
+class WorkflowError(RagkitError):
+    """A workflow is wired wrongly, or a run cannot start or go on."""
+
+
+class BusyError(WorkflowError):
+    """Another worker has the run, or another turn has the session."""

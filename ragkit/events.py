@@ -49,6 +49,47 @@ class RecordsCopied(Event):
     total: int
 
 
+@dataclass(frozen=True)
+class MemoryChanged(Event):
+    action: Literal["add", "remember", "forget"]
+    count: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class RunStarted(Event):
+    """Or resumed."""
+
+    workflow: str
+    workflow_id: str
+
+
+@dataclass(frozen=True)
+class RunFinished(Event):
+    workflow: str
+    workflow_id: str
+    outcome: str
+    """done, interrupted, stopped or failed."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class NodeStarted(Event):
+    workflow: str
+    workflow_id: str
+    node: str
+
+
+@dataclass(frozen=True)
+class NodeFinished(Event):
+    workflow: str
+    workflow_id: str
+    node: str
+    outcome: str
+    """As of a run."""
+    seconds: float
+
+
 E = TypeVar("E", bound=Event)
 
 _listeners: list[tuple[type[Event], Callable[[Any], object]]] = []

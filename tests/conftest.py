@@ -1,7 +1,9 @@
 import os
 import shutil
 import subprocess
+import uuid
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -9,6 +11,7 @@ from edge_server import EdgeServer
 from helpers import WordEmbedder
 from model_server import ModelServer
 from ragkit import Index, Memory, open_store
+from ragkit.storage import Storage
 from ragkit.store import store_class
 from servers import Chroma, Postgres
 
@@ -17,7 +20,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=8, help="how many writers the crash test kills")
+    parser.addoption("--kills", type=int, default=8, help="how many processes each crash test kills")
 
 
 @pytest.fixture(params=["folder", "memory"])
@@ -114,3 +117,30 @@ def model_server(monkeypatch):
         monkeypatch.setenv("ANTHROPIC_API_KEY", "anthropic-key")
         monkeypatch.setenv("OLLAMA_HOST", server.url)
         yield server
+
+
+def new_database(postgres):
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres.url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {name}")
+    return f"{postgres.url}?options=-csearch_path%3D{name}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def durable(request, tmp_path):
+    """The location of a new storage."""
+    return (
+        tmp_path / "runs.db"
+        if request.param == "sqlite"
+        else new_database(request.getfixturevalue("postgres"))
+    )
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def storage(request, tmp_path):
+    place = {"memory": None, "sqlite": tmp_path / "runs.db"}
+    location = (
+        place[request.param] if request.param in place else new_database(request.getfixturevalue("postgres"))
+    )
+    with Storage(location) as opened:
+        yield opened

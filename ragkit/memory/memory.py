@@ -9,7 +9,7 @@ from typing import Any
 
 from ragkit.embedders import EmbedderLike
 from ragkit.errors import InputError
-from ragkit.events import Searched, emit
+from ragkit.events import MemoryChanged, Searched, emit
 from ragkit.filters import Filter, Where, every, parse
 from ragkit.index.index import check_question
 from ragkit.index.layout import check_metadata
@@ -68,7 +68,10 @@ class Memory(InSpace):
         A message id that the session already has is the same turn. Returns how many were new or changed.
         """
         scope, session = Scope(user, agent, group), _optional("session", session)
-        return self._turns.add(worth_keeping(messages), scope, session)
+        started = time.perf_counter()
+        count = self._turns.add(worth_keeping(messages), scope, session)
+        emit(MemoryChanged("add", count, time.perf_counter() - started))
+        return count
 
     def remember(
         self,
@@ -93,7 +96,10 @@ class Memory(InSpace):
         check_metadata({} if metadata is None else metadata)
         created = _now("created_at", created_at)
         stated = Statement(text, key, session, metadata, created, _expiry(created, expires))
-        return self._facts.remember(stated, scope, sources)
+        started = time.perf_counter()
+        fact = self._facts.remember(stated, scope, sources)
+        emit(MemoryChanged("remember", 1, time.perf_counter() - started))
+        return fact
 
     def recall(
         self,
@@ -218,9 +224,13 @@ class Memory(InSpace):
         """
         named = {"id": id, "session": session, "agent": agent, "group": group}
         self._speakers.clear()
-        return forget(
-            self.store, self._facts, user, {name: value for name, value in named.items() if value is not ANY}
+        started, given = (
+            time.perf_counter(),
+            {name: value for name, value in named.items() if value is not ANY},
         )
+        count = forget(self.store, self._facts, user, given)
+        emit(MemoryChanged("forget", count, time.perf_counter() - started))
+        return count
 
 
 def _optional(what: str, name: str | None) -> str | None:

@@ -48,14 +48,14 @@ class CsvReader(TextReader):
 def _separator(text: str) -> str:
     """The one that gives the most rows the same number of cells. csv.Sniffer is misled by a title."""
 
-    def regularity(separator: str) -> tuple[int, int]:
+    def regularity(separator: str) -> tuple[int, int, int]:
         widths: Counter[int] = Counter()
         with suppress(csv.Error):  # the wrong separator soon makes nonsense of the quotes
             for row in islice(filter(None, _reader(text[:1_000_000], separator)), 200):
                 widths[len(row)] += 1
         count, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
         # In a single column of prose, some rows have commas, but its header has none.
-        return (count, width) if count >= 2 or count == widths.total() else (0, 0)
+        return (count, -widths.total(), width) if count >= 2 or count == widths.total() > 0 else (0, 0, 0)
 
     return max("\t;,|", key=regularity)
 

@@ -1,0 +1,162 @@
+"""Between sync and async code.
+
+The sync names all run their coroutines on one loop, in a thread of its own.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import queue
+import sys
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from ragkit.errors import RagkitError
+
+__all__ = ["call", "finishing", "in_thread", "is_async", "iterate", "wait_for"]
+
+T = TypeVar("T")
+
+_THREADS = 256  # they mostly wait, for tools and databases
+_starting = threading.Lock()
+
+
+class _Caller:
+    """A thread that waits for a coroutine, and does its blocking work meanwhile.
+
+    So a sync node or tool runs where its caller does, with that thread's connections and its Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.is_free = True
+
+
+_caller: contextvars.ContextVar[_Caller | None] = contextvars.ContextVar("caller", default=None)
+
+
+def wait_for(coroutine: Coroutine[Any, Any, T], *, lend_thread: bool = True) -> T:
+    """Its result. If the wait is interrupted, it is cancelled, and has tidied up before this raises."""
+    with _starting:
+        loop, thread = _loop()
+    if threading.current_thread() is thread:
+        coroutine.close()
+        raise RagkitError("in async code, await the method whose name starts with a, such as achat or arun")
+    caller, context, tasks = _Caller(), contextvars.copy_context(), list[asyncio.Task[T]]()
+    caller.is_free = lend_thread
+    context.run(_caller.set, caller)
+
+    def start() -> None:
+        tasks.append(loop.create_task(coroutine, context=context))
+        tasks[0].add_done_callback(finish)
+
+    def finish(_: object) -> None:
+        caller.is_free = False
+        caller.jobs.put(None)
+
+    loop.call_soon_threadsafe(start)
+    try:
+        while job := caller.jobs.get():
+            job()
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        while not (tasks and tasks[0].done()) and (job := caller.jobs.get()):
+            job()
+        raise
+    return tasks[0].result()
+
+
+def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """Leaving the loop closes `items`."""
+
+    async def step() -> list[T]:
+        async for item in items:
+            return [item]
+        return []
+
+    try:
+        while found := wait_for(step(), lend_thread=False):  # this thread has the items to look after
+            yield found[0]
+    finally:
+        if threading.current_thread() is _loop()[1]:  # the garbage collector may close it anywhere
+            _loop()[0].create_task(items.aclose())
+        elif not sys.is_finalizing():
+            wait_for(items.aclose())
+
+
+async def in_thread(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+    """A thread cannot be stopped, so if this is cancelled, it waits for `function` before it raises."""
+    work = partial(contextvars.copy_context().run, function, *arguments, **keywords)
+    caller = _caller.get()
+    if caller is None or not caller.is_free or asyncio.get_running_loop() is not _loop()[0]:
+        return await finishing(asyncio.wrap_future(_pool().submit(work)))
+    result: Future[T] = Future()
+
+    def job() -> None:
+        try:
+            result.set_result(work())
+        except (KeyboardInterrupt, SystemExit):
+            result.cancel()
+            raise
+        except BaseException as error:
+            result.set_exception(error)
+
+    caller.is_free = False
+    caller.jobs.put(job)
+    try:
+        return await finishing(asyncio.wrap_future(result))
+    finally:
+        caller.is_free = True
+
+
+async def finishing(work: "asyncio.Future[T] | Coroutine[Any, Any, T]") -> T:
+    """Await `work` to its end, and only then give way to a cancellation."""
+    future = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        while not future.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([future])
+        if not future.cancelled():
+            future.exception()  # or asyncio would log that nobody looked at it
+        raise
+
+
+def is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+async def call(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Call a user's function, sync or async, without blocking the loop."""
+    if is_async(function):
+        return await function(*arguments, **keywords)
+    result = await in_thread(function, *arguments, **keywords)
+    return await result if inspect.isawaitable(result) else result
+
+
+@cache
+def _loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    def serve() -> None:
+        while True:
+            with suppress(KeyboardInterrupt, SystemExit):  # the task that raised it reports it to its caller
+                loop.run_forever()
+
+    loop, thread = asyncio.new_event_loop(), threading.Thread(target=serve, name="ragkit", daemon=True)
+    thread.start()
+    return loop, thread
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS, "ragkit")
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_loop.cache_clear)
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,172 @@
+"""Connections and transactions, the same for SQLite and Postgres."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import Connection, Engine, StaticPool, create_engine, make_url
+from sqlalchemy.exc import SQLAlchemyError
+
+from ragkit.errors import InputError, StorageError
+from ragkit.storage import schema
+from ragkit.store import without_secrets
+
+_BUSY_SECONDS = 60
+_MEMORY = ":memory:"
+_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON")
+
+
+class Storage:
+    """A SQLite file (made if missing), a `postgresql://` URL, or memory if `location` is None.
+
+    Thread-safe.
+    """
+
+    def __init__(self, location: str | os.PathLike[str] | None = None, *, create: bool = True) -> None:
+        if not isinstance(location, str | os.PathLike | None) or location == "":
+            raise InputError(f"storage is a file's path, a postgresql:// URL or None, not {location!r}")
+        place = _MEMORY if location is None else str(location).removeprefix("sqlite:///")
+        self.name, self.is_durable, self._is_sqlite = (
+            without_secrets(place),
+            place != _MEMORY,
+            "://" not in place,
+        )
+        # SQLite has one writer at a time, and waiting for a lock here is quicker than its polling.
+        self._lock = threading.RLock()
+        self._shared: Connection | None = None
+        self._closed = False
+        self._engine = _sqlite(place, create) if self._is_sqlite else _postgres(place)
+        weakref.finalize(self, self._engine.dispose)
+        _open.add(self)
+        with self.connection() as connection:
+            is_current = schema.version(connection) == len(schema.MIGRATIONS)
+        if not is_current:
+            with self.transaction() as connection:
+                schema.migrate(connection)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        """On which each statement commits by itself."""
+        if self._closed:
+            raise StorageError(f"the storage {self.name} is closed")
+        try:
+            if self._is_sqlite:
+                with self._lock:
+                    if self._shared is None:
+                        self._shared = self._engine.connect()
+                    yield self._shared
+            else:
+                with self._engine.connect() as connection:
+                    yield connection
+        except (SQLAlchemyError, sqlite3.Error) as error:
+            raise StorageError(f"the storage {self.name} failed: {getattr(error, 'orig', error)}") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.connection() as connection:
+            # On the driver's own connection, in a tenth of the time.
+            driver: Any = connection.connection.driver_connection
+            if self._is_sqlite:
+                driver.execute("BEGIN IMMEDIATE")
+                with driver:
+                    yield connection
+            else:
+                connection.exec_driver_sql("BEGIN")  # the pool rolls back what is not committed
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+
+    def purge(self) -> None:
+        """Leave nothing of deleted rows in a SQLite file."""
+        if self._is_sqlite and self.is_durable:
+            with self.connection() as connection:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+
+    def close(self) -> None:
+        self._closed = True
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        with self._lock:
+            if self._shared is not None:
+                self._shared.close()
+            self._shared = None
+            self._engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+StorageLike = Storage | str | os.PathLike[str] | None
+
+
+def open_storage(location: StorageLike, *, create: bool = True) -> Storage:
+    return location if isinstance(location, Storage) else Storage(location, create=create)
+
+
+def _sqlite(place: str, create: bool) -> Engine:
+    if place != _MEMORY:
+        path = Path(place).expanduser().resolve()
+        if not create and not path.exists():
+            raise StorageError(f"there is no storage at {path}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StorageError(f"the storage {path} cannot be made: {error}") from error
+        place = str(path)
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(place, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                connection.executescript(";".join(f"PRAGMA {pragma}" for pragma in _PRAGMAS))
+                return connection
+            except sqlite3.OperationalError as error:
+                # SQLite does not wait here when several processes create the file at once.
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    return create_engine("sqlite://", creator=connect, poolclass=StaticPool, isolation_level="AUTOCOMMIT")
+
+
+def _postgres(url: str) -> Engine:
+    if not url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        raise InputError(f"storage is a file's path or a postgresql:// URL, not {url.partition('://')[0]}://")
+    try:
+        address = make_url(url).set(drivername="postgresql+psycopg")
+        # `collection` belongs to a store's URL, which may so serve for both.
+        address = address.difference_update_query(["collection"])
+        timeout = {} if "connect_timeout" in address.query else {"connect_timeout": 10}
+        return create_engine(
+            address,
+            isolation_level="AUTOCOMMIT",
+            pool_pre_ping=True,
+            hide_parameters=True,
+            connect_args=timeout,
+        )
+    except ImportError as error:
+        raise StorageError('storage in Postgres needs: pip install "psycopg[binary]"') from error
+    except (SQLAlchemyError, ValueError):
+        raise InputError(f"{without_secrets(url)} is not a valid URL") from None
+
+
+def _disconnect_all() -> None:
+    for storage in list(_open):
+        if storage.is_durable:
+            storage._disconnect()
+
+
+_open: weakref.WeakSet[Storage] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):  # a child must not share its parent's connections
+    os.register_at_fork(before=_disconnect_all)

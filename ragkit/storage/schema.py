@@ -1,0 +1,92 @@
+"""The tables, and the migrations that make them. This is a stored format."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    inspect,
+    select,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from ragkit.errors import StorageError
+
+_tables = MetaData()
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+versions = Table("ragkit_schema", _tables, Column("version", Integer, primary_key=True, autoincrement=False))
+runs = Table(
+    "ragkit_runs",
+    _tables,
+    Column("id", Text, primary_key=True),
+    Column("workflow", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("owner", Text),
+    Column("created", Double, nullable=False),
+    Column("updated", Double, nullable=False),  # while it has an owner, that one's last sign of life
+    Column("snapshot", Text, nullable=False),
+    Index("ragkit_runs_by_workflow", "workflow", "created"),
+)
+# What has happened since a run's snapshot.
+steps = Table(
+    "ragkit_steps",
+    _tables,
+    Column("run", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("entry", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+
+def _creating(*tables: Table) -> Callable[[Connection], None]:
+    return lambda connection: _tables.create_all(connection, tables, checkfirst=False)
+
+
+MIGRATIONS = [_creating(versions, runs, steps)]
+
+
+def version(connection: Connection) -> int:
+    if not inspect(connection).has_table(versions.name):
+        return 0
+    found: int = max(connection.scalars(select(versions.c.version)))
+    if found > len(MIGRATIONS):
+        raise StorageError(
+            f"the storage has schema {found}, which is newer than this ragkit's {len(MIGRATIONS)}: "
+            f"upgrade ragkit"
+        )
+    return found
+
+
+def migrate(connection: Connection) -> None:
+    """In one transaction, and one process at a time."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ragkit_schema'))")
+    for done in range(version(connection), len(MIGRATIONS)):
+        MIGRATIONS[done](connection)
+        connection.execute(versions.insert().values(version=done + 1))
+
+
+class Now(FunctionElement[float]):
+    """Seconds since 1970 by the database's clock, on which all workers agree."""
+
+    type, inherit_cache = Double(), True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400)"
+
+
+@compiles(Now, "postgresql")
+def _postgres_now(*_: Any, **__: Any) -> str:
+    return "CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS DOUBLE PRECISION)"

@@ -1,0 +1,271 @@
+"""Work on one run until it ends, waits or fails."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ragkit import events
+from ragkit.bridge import call, finishing, in_thread, is_async
+from ragkit.errors import StorageError, WorkflowError
+from ragkit.plain_json import checked, dumps
+from ragkit.storage.runs import Lease, Status
+from ragkit.workflow.graph import Event, Graph, Node, Stop
+from ragkit.workflow.progress import Entry, Progress, Task
+from ragkit.workflow.run import Halted, Paused, Run
+from ragkit.workflow.state import Draft, State
+
+_MIN_LOG_BYTES = 1_000_000
+_STEPS_BETWEEN_YIELDS = 64
+
+
+class Plan:
+    """What all runs of a workflow have in common."""
+
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        middleware: Sequence[Any],
+        max_steps: int,
+        max_parallel: int,
+        keep: bool,
+    ) -> None:
+        self.name, self.graph, self.keeps_finished = name, graph, keep
+        self.max_steps, self.max_parallel = max_steps, max_parallel
+        self.before = [each.before for each in middleware if hasattr(each, "before")]
+        self.after = [each.after for each in reversed(middleware) if hasattr(each, "after")]
+        self.has_async_middleware = any(map(is_async, self.before + self.after))
+
+
+@dataclass
+class Listener:
+    """Where a run's output goes."""
+
+    send: Callable[[Any], None]
+    wants_steps: bool
+
+
+class Execution:
+    def __init__(
+        self,
+        plan: Plan,
+        lease: Lease,
+        progress: Progress,
+        resources: Mapping[str, Any],
+        listener: Listener | None,
+    ) -> None:
+        self._plan, self._lease, self._progress = plan, lease, progress
+        self._resources, self._listener = resources, listener
+        self._lock = threading.RLock()
+        self._is_halting = self._is_cancelled = False
+        self._log_bytes, self._snapshot_bytes = 0, 0
+
+    async def finish(self) -> State:
+        started, id, status = time.perf_counter(), self._lease.id, "stopped"
+        events.emit(events.RunStarted(self._plan.name, id))
+        saves = True
+        try:
+            await self._schedule()
+            status = "interrupted" if self._progress.tasks else "done"
+        except Exception as error:
+            status = "failed"
+            saves = not isinstance(error, StorageError)  # a write that failed may yet have been stored
+            error.add_note(f"in the workflow run {id}")
+            raise
+        finally:
+            try:
+                await in_thread(self._release, status, saves)
+            finally:
+                events.emit(events.RunFinished(self._plan.name, id, status, time.perf_counter() - started))
+        return self._progress.state(id, "interrupted" if self._progress.tasks else "done")
+
+    def _release(self, status: Status, saves: bool) -> None:
+        try:
+            if status == "done" and not self._plan.keeps_finished:
+                self._lease.delete()
+            else:
+                self._lease.save(self._progress.snapshot() if saves else None, status)
+        except (StorageError, WorkflowError):
+            if status in ("done", "interrupted"):  # otherwise the first error is the one to report
+                raise
+
+    async def _schedule(self) -> None:
+        tasks = self._progress.tasks.values()
+        ready = deque([task] for task in tasks if not task.request and not self._node(task).joins)
+        running: set[asyncio.Task[list[Task]]] = set()
+        failure: BaseException | None = None
+        try:
+            while self._progress.result is None and (
+                running or (not failure and (ready or self._join(ready)))
+            ):
+                while ready and len(running) < self._plan.max_parallel and not failure:
+                    running.add(asyncio.create_task(self._branch(ready.popleft())))
+                finished, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for each in finished:
+                    if error := asyncio.CancelledError() if each.cancelled() else each.exception():
+                        # The other branches finish the step that they are in, so that it is not repeated.
+                        failure, self._is_halting = failure or error, True
+                    else:
+                        ready.extend([task] for task in each.result() if not self._node(task).joins)
+        finally:
+            self._is_halting = self._is_cancelled = True
+            for each in running:
+                each.cancel()
+            if running:
+                await finishing(asyncio.gather(*running, return_exceptions=True))
+        if failure:
+            raise failure
+
+    def _join(self, ready: deque[list[Task]]) -> bool:
+        """Make one join ready, if nothing else is left to do or to answer."""
+        groups: dict[Node, list[Task]] = {}
+        for task in sorted(self._progress.tasks.values(), key=lambda task: (task.branch, task.id)):
+            groups.setdefault(self._node(task), []).append(task)
+        if not groups or any(task.request for task in self._progress.tasks.values()):
+            return False
+        # One that another leads to goes after it. On a loop they lead to each other, and the deepest is
+        # first.
+        downstream = self._plan.graph.downstream
+        fed = {node for other in groups for node in downstream(other.gives) if node is not other}
+        ready.append(groups[min(groups, key=lambda node: (node in fed, -len(groups[node][0].branch)))])
+        return True
+
+    async def _branch(self, tasks: list[Task]) -> list[Task]:
+        """Take steps for as long as each leads to just one more. Returns what the last one led to."""
+        while True:
+            if self._is_sync(tasks[0]):
+                tasks = await in_thread(self._sync_steps, tasks)
+            else:
+                tasks = await self._step(tasks, on_loop=True)
+                if self._progress.steps % _STEPS_BETWEEN_YIELDS == 0:
+                    await asyncio.sleep(0)
+            if not self._goes_on(tasks):
+                return tasks
+
+    def _sync_steps(self, tasks: list[Task]) -> list[Task]:
+        """A change of thread costs more than a step, so sync nodes that follow each other share one."""
+        while True:
+            try:
+                self._step(tasks, on_loop=False).send(None)
+            except StopIteration as returned:  # it has nothing to wait for
+                tasks = returned.value
+            if not self._goes_on(tasks) or not self._is_sync(tasks[0]):
+                return tasks
+
+    def _goes_on(self, tasks: list[Task]) -> bool:
+        return len(tasks) == 1 and not self._is_halting and not self._node(tasks[0]).joins
+
+    def _is_sync(self, task: Task) -> bool:
+        return not (self._node(task).is_async or self._plan.has_async_middleware)
+
+    def _node(self, task: Task) -> Node:
+        return self._plan.graph.node_of[task.kind]
+
+    async def _step(self, tasks: list[Task], *, on_loop: bool) -> list[Task]:
+        plan, node, id = self._plan, self._node(tasks[0]), self._lease.id
+        if self._progress.steps >= plan.max_steps:
+            raise WorkflowError(
+                f"the run has reached its limit of {plan.max_steps:,} steps, before {node.name}"
+            )
+        given = [plan.graph.types[task.kind].model_validate_json(task.event) for task in tasks if task.event]
+        event: Any = given if node.joins else given[0]
+        draft, started, outcome = Draft(self._progress.values), time.perf_counter(), "failed"
+        run = Run(id, draft, self._resources, tasks[0], self.record, self._emit)
+        invoke: Any = call if on_loop else _at_once
+        store: Any = in_thread if on_loop and self._lease.storage.is_durable else _at_once
+        self._report(events.NodeStarted(plan.name, id, node.name))
+        try:
+            for hook in plan.before:
+                event = _or(await invoke(hook, node, event, draft, self._resources), event)
+            event = await invoke(node.function, event, run)
+            for hook in plan.after:
+                event = _or(await invoke(hook, node, event, draft, self._resources), event)
+            following: list[Task] = await store(self._commit, tasks, draft, *self._encoded(node, event))
+            outcome = "done"
+            return following
+        except Paused as paused:
+            outcome = "interrupted"
+            await store(self.record, ["ask", tasks[0].id, *paused.args])
+            return []
+        except (Halted, asyncio.CancelledError) as stop:
+            outcome = "stopped"
+            raise asyncio.CancelledError from stop
+        finally:
+            self._report(
+                events.NodeFinished(plan.name, id, node.name, outcome, time.perf_counter() - started)
+            )
+
+    def _encoded(self, node: Node, returned: Any) -> tuple[list[tuple[str, str | None]], str | None]:
+        """The next events, and the run's result if one of them is Stop."""
+        listed = returned if isinstance(returned, (list, tuple)) else [] if returned is None else [returned]
+        for event in listed:
+            if type(event) not in node.gives:
+                raise WorkflowError(
+                    f"node {node.name} returned a {type(event).__name__}, against its annotation"
+                )
+            if isinstance(event, Stop):
+                own = event.model_dump(mode="json", exclude={"result"}) if type(event) is not Stop else None
+                return [], checked("the result", own or event.result)
+        if not listed and returned is not None:
+            joins = [each for each in self._plan.graph.downstream(node.gives, past_joins=False) if each.joins]
+            return [(join.takes[0].__name__, None) for join in joins[:1]], None
+        return [(type(event).__name__, encode(event)) for event in listed], None
+
+    def _commit(
+        self, tasks: list[Task], draft: Draft, following: list[Any], result: str | None
+    ) -> list[Task]:
+        with self._lock:
+            entry = ["step", [task.id for task in tasks], draft.changes(), following, result]
+            # A last step is stored by the snapshot that follows at once.
+            is_last = result is not None and len(self._progress.tasks) == len(tasks)
+            added: list[Task] = self._progress.apply(entry) if is_last else self.record(entry)
+            return added or []
+
+    def record(self, entry: Entry) -> Any:
+        """Store the entry, then apply it.
+
+        A kill loses all of a run in memory, so that is stored only at rest.
+        """
+        with self._lock:
+            if self._progress.result is not None:  # another branch has stopped the run
+                raise Halted
+            if self._lease.storage.is_durable:
+                if self._log_bytes > max(_MIN_LOG_BYTES, 2 * self._snapshot_bytes):
+                    self._lease.save(snapshot := self._progress.snapshot())
+                    self._log_bytes, self._snapshot_bytes = 0, len(snapshot)
+                self._lease.append(text := dumps(entry))
+                self._log_bytes += len(text)
+            return self._progress.apply(entry)
+
+    def _emit(self, item: Any) -> None:
+        if self._is_cancelled:
+            raise Halted
+        if self._listener:
+            self._listener.send(item)
+
+    def _report(self, event: events.Event) -> None:
+        events.emit(event)
+        if self._listener and self._listener.wants_steps:
+            self._listener.send(event)
+
+
+def encode(event: Event) -> str:
+    try:
+        if type(event).model_validate_json(text := event.model_dump_json(by_alias=True)) == event:
+            return text
+        problem = "it would not come back the same"
+    except ValueError as error:
+        problem = " ".join(str(error).split())
+    raise WorkflowError(f"the event {type(event).__name__} cannot be stored as JSON: {problem}")
+
+
+async def _at_once(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _or(replacement: Any, event: Any) -> Any:
+    return event if replacement is None else replacement

@@ -1,0 +1,112 @@
+"""A run's state: as a node sees it, and as the caller gets it."""
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any
+
+from ragkit.errors import InputError, WorkflowError
+from ragkit.plain_json import checked, dumps, loads
+from ragkit.storage.runs import Status
+
+_DELETED: Any = object()
+
+Changes = dict[str, str | None]
+"""The JSON of each key's new value, or None if it is deleted."""
+
+
+class State(dict[str, Any]):
+    """The run's values, and how far it has got."""
+
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        workflow_id: str,
+        status: Status,
+        requests: dict[str, Any],
+        result: Any,
+    ) -> None:
+        super().__init__(values)
+        self.workflow_id, self.status = workflow_id, status
+        self.requests = requests
+        """What each waiting interrupt asks, by its id."""
+        self.result = result
+        """That of the Stop event."""
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self.requests)
+
+    @property
+    def request(self) -> Any:
+        """The first of `requests`, or None."""
+        return next(iter(self.requests.values()), None)
+
+    def __repr__(self) -> str:
+        return f"State({super().__repr__()}, status={self.status!r}, workflow_id={self.workflow_id!r})"
+
+
+class Draft(MutableMapping[str, Any]):
+    """One step's own copy of the state.
+
+    A value is copied when first used, so a step costs only what it uses.
+    """
+
+    def __init__(self, stored: dict[str, str]) -> None:
+        self._stored = stored
+        self._read: dict[str, str | None] = {}
+        self._own: dict[str, Any] = {}
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._own:
+            text = self._read[key] = self._stored.get(key)
+            self._own[key] = _DELETED if text is None else loads(text)
+        if (value := self._own[key]) is _DELETED:
+            raise KeyError(key)
+        return value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if not isinstance(key, str):
+            raise InputError(f"the state's keys must be strings, not {key!r}")
+        self._own[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        self[key]
+        self._own[key] = _DELETED
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in {**self._stored, **self._own} if self._own.get(key) is not _DELETED)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def changes(self) -> Changes:
+        """Merged with what other branches have stored since this step read the same keys."""
+        changes: Changes = {}
+        for key, value in self._own.items():
+            text = None if value is _DELETED else checked(f"state[{key!r}]", value)
+            now = self._stored.get(key)
+            if key in self._read and text == self._read[key]:
+                continue
+            if key in self._read and now != self._read[key]:
+                base, theirs = (_DELETED if each is None else loads(each) for each in (self._read[key], now))
+                text = dumps(_merged(key, base, theirs, value))
+            changes[key] = text
+        return changes
+
+
+def _merged(name: str, base: Any, theirs: Any, ours: Any) -> Any:
+    """Lists that both have extended, and dicts in which they have changed different keys."""
+    if isinstance(theirs, list) and isinstance(ours, list):
+        start = base if isinstance(base, list) else []
+        if theirs[: len(start)] == start == ours[: len(start)]:
+            return theirs + ours[len(start) :]
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        merged, before = dict(theirs), base if isinstance(base, dict) else {}
+        for key in {**before, **ours}:
+            old, other, new = (each.get(key, _DELETED) for each in (before, theirs, ours))
+            if new != old:
+                merged[key] = new if other == old else _merged(f"{name}.{key}", old, other, new)
+        return {key: value for key, value in merged.items() if value is not _DELETED}
+    raise WorkflowError(f"two branches changed {name!r} in the state at once: return events, and join them")
