@@ -1,15 +1,20 @@
 """Index documents, search them with filters, and give agents memory."""
 
+from typing import TYPE_CHECKING, Any
+
 from ragkit.chunking import Chunker, TextChunker
 from ragkit.copying import copy
 from ragkit.documents import Chunk, Document
 from ragkit.embedders import Embedder, FunctionEmbedder, MiniLM, OpenAIEmbedder, SentenceTransformer
 from ragkit.errors import (
+    ApprovalRequired,
     BusyError,
+    DecisionError,
     EmbedderError,
     FilterError,
     FilterSyntaxError,
     InputError,
+    ModelError,
     RagkitError,
     ReadError,
     StorageError,
@@ -26,13 +31,19 @@ from ragkit.records import Hit, Record
 from ragkit.rerankers import CrossEncoder, Reranker
 from ragkit.store import Settings, Store, open_store
 
+if TYPE_CHECKING:
+    from ragkit.agent import Agent, Sessions, Tool, tool
+
 __all__ = [
     "MMR",
     "AdaptiveThreshold",
+    "Agent",
+    "ApprovalRequired",
     "BusyError",
     "Chunk",
     "Chunker",
     "CrossEncoder",
+    "DecisionError",
     "Document",
     "Embedder",
     "EmbedderError",
@@ -47,6 +58,7 @@ __all__ = [
     "Memory",
     "Message",
     "MiniLM",
+    "ModelError",
     "Neighbours",
     "OpenAIEmbedder",
     "Passage",
@@ -61,13 +73,25 @@ __all__ = [
     "Rerank",
     "Reranker",
     "SentenceTransformer",
+    "Sessions",
     "Settings",
     "StorageError",
     "Store",
     "StoreError",
     "TextChunker",
     "Threshold",
+    "Tool",
     "WorkflowError",
     "copy",
     "open_store",
+    "tool",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Agents load pydantic and SQLAlchemy, which a program that only searches should not wait for."""
+    if name not in __all__:
+        raise AttributeError(f"module 'ragkit' has no attribute {name!r}")
+    from ragkit import agent
+
+    return getattr(agent, name)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from ragkit.errors import RagkitError
 
@@ -24,6 +25,14 @@ def ollama() -> dict[str, Any]:
     if "://" not in host:
         host = f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"
     return {"base_url": f"{host}/v1", "api_key": _NO_KEY}
+
+
+def is_openai(base_url: object) -> bool:
+    """Rather than another server with the same API."""
+    return urlsplit(str(base_url or os.environ.get("OPENAI_BASE_URL") or "")).hostname in (
+        None,
+        "api.openai.com",
+    )
 
 
 def openai_arguments(base_url: str | None, api_key: str | None) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Every error that a user can cause is a RagkitError whose message names the cause."""
 
+from typing import Any
+
 
 class RagkitError(Exception):
     """The base of all ragkit errors."""
@@ -49,3 +51,22 @@ class WorkflowError(RagkitError):
 
 class BusyError(WorkflowError):
     """Another worker has the run, or another turn has the session."""
+
+
+class ModelError(RagkitError):
+    """A language model cannot be reached, refuses the request, or gives no usable answer."""
+
+
+class DecisionError(InputError):
+    """There is no such call or turn to resume. Nothing was changed."""
+
+
+class ApprovalRequired(RagkitError):
+    """`structured` has no object to return yet, since a tool call waits for a decision."""
+
+    def __init__(self, state: Any) -> None:
+        super().__init__(state)
+        self.state = state
+
+    def __str__(self) -> str:
+        return "a tool call needs approval: see .state.pending, then resume(decisions, output=...)"

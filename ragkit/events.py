@@ -90,6 +90,24 @@ class NodeFinished(Event):
     seconds: float
 
 
+@dataclass(frozen=True)
+class ModelCalled(Event):
+    model: str
+    input_tokens: int
+    output_tokens: int
+    outcome: str
+    """done, stopped or failed."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ToolRan(Event):
+    tool: str
+    outcome: str
+    """done, failed or unknown."""
+    seconds: float
+
+
 E = TypeVar("E", bound=Event)
 
 _listeners: list[tuple[type[Event], Callable[[Any], object]]] = []

@@ -72,6 +72,11 @@ class Message:
         _check_json("extras", self.extras)
         _check_json("arguments", {} if self.arguments is None else self.arguments)
 
+    @property
+    def status(self) -> str | None:
+        """What an agent noted in the metadata: how far a tool call has got, or that an answer was cut off."""
+        return self.metadata.get("status")
+
     @classmethod
     def user(cls, content: str, **details: Unpack[Details]) -> Self:
         return cls._of("user", content, details)

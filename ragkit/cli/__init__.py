@@ -2,18 +2,27 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
-from ragkit.cli import bench, documents, memory, stores
+from ragkit.cli import agents, bench, documents, memory, stores
 from ragkit.cli.terminal import warn
 from ragkit.errors import RagkitError
 
 app = typer.Typer(
     help="Index documents, search them with filters, and give agents memory.", add_completion=False
 )
-for command in (documents.index, documents.search, documents.info, documents.remove, stores.copy):
+_COMMANDS: list[Callable[..., None]] = [
+    documents.index,
+    documents.search,
+    documents.info,
+    documents.remove,
+    stores.copy,
+    agents.ask,
+    agents.chat,
+]
+for command in _COMMANDS:
     app.command()(command)
 app.add_typer(memory.app, name="memory")
 app.add_typer(bench.app, name="bench")

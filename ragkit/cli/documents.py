@@ -54,8 +54,8 @@ def index(
 ) -> None:
     """Index files and folders, or bring them up to date."""
     metadata, options = metadata_of(meta), _options(text_fields, password, reader_option)
-    with _open(store, namespace, paths, embedder) as opened:
-        report = _add(opened, paths, metadata, options)
+    with open_index(store, namespace, paths, embedder) as opened:
+        report = update(opened, paths, metadata, options)
     typer.echo(report)
     for cause, count in Counter(report.skipped.values()).most_common():
         example = next(source for source, its_cause in report.skipped.items() if its_cause == cause)
@@ -89,8 +89,8 @@ def search(
     query, tree = check_question(query), filter_of(where)
     steps = steps_of(rerank, diversity, min_cosine, per_source, neighbours)
     options = _options(text_fields, password, reader_option)
-    with _open(store, namespace, paths or [], embedder) as opened:
-        report = _add(opened, paths, None, options) if paths else Report()
+    with open_index(store, namespace, paths or [], embedder) as opened:
+        report = update(opened, paths, None, options) if paths else Report()
         hits = opened.search(query, k, tree, mode=mode, paths=paths or None, steps=steps)
         if not hits:
             reasons = opened.diagnose(tree) or ([str(report)] if paths and report.skipped else [])
@@ -106,7 +106,7 @@ def search(
 
 def info(store: StoreOption = DEFAULT_STORE, namespace: Namespace = None, as_json: AsJson = False) -> None:
     """Show the store's model, fields and sources."""
-    with _open(store, namespace, []) as opened:
+    with open_index(store, namespace, []) as opened:
         summary, settings = opened.summary(), opened.store.settings
     if as_json:
         print_json({**vars(settings), **vars(summary)})
@@ -127,7 +127,7 @@ def remove(
     namespace: Namespace = None,
 ) -> None:
     """Remove sources from the store. The files themselves stay."""
-    with _open(store, namespace, []) as opened:
+    with open_index(store, namespace, []) as opened:
         files_first = sorted(set(sources), key=lambda source: -len(resolve(source).parts))
         removed = {source: opened.remove(source) for source in files_first}
     typer.echo(f"{sum(removed.values()):,} removed")
@@ -135,7 +135,7 @@ def remove(
         raise InputError(f"not in the index: {', '.join(unknown)}")
 
 
-def _open(store: str, namespace: str | None, paths: list[str], embedder: str | None = None) -> Index:
+def open_index(store: str, namespace: str | None, paths: list[str], embedder: str | None = None) -> Index:
     """A store is made only when there is something to put in it."""
     return Index(
         store, namespace=namespace, embedder=embedder, create=bool([existing(path) for path in paths])
@@ -151,8 +151,11 @@ def _options(
     ) or None
 
 
-def _add(
-    opened: Index, paths: list[str], metadata: dict[str, Any] | None, options: dict[str, Any] | None
+def update(
+    opened: Index,
+    paths: list[str],
+    metadata: dict[str, Any] | None = None,
+    options: dict[str, Any] | None = None,
 ) -> Report:
     with progress_bar():
         report = opened.add(paths, metadata=metadata, reader_options=options)

@@ -9,6 +9,7 @@ import typer
 from ragkit.analysis import query_terms, word_terms
 from ragkit.cli.terminal import line
 from ragkit.index import Passage
+from ragkit.metadata import Metadata
 
 _EXCERPT_WORDS = 60
 _WORDS_BEFORE_MATCH = 8
@@ -18,9 +19,8 @@ def print_hits(hits: list[Passage], query: str) -> None:
     wanted = set(query_terms(query))
     width = min(shutil.get_terminal_size().columns, 110)
     for rank, hit in enumerate(hits, 1):
-        page, heading = hit.metadata.get("page"), hit.metadata.get("heading")
-        place = [f"page {page}"] * (page is not None) + [str(heading)] * (heading is not None)
-        title = typer.style(f"{rank}. {line(shortened(hit.source))}", bold=True)
+        name, *place = place_of(hit.source, hit.metadata)
+        title = typer.style(f"{rank}. {line(name)}", bold=True)
         score = typer.style(f"{hit.score:.2f}", dim=True)
         typer.echo(f"{', '.join([title, *map(line, place)])}  {score}")
         for row in textwrap.wrap(line(_excerpt(hit.text, wanted)), width - 3, break_on_hyphens=False):
@@ -29,6 +29,11 @@ def print_hits(hits: list[Passage], query: str) -> None:
             )
             typer.echo("   " + " ".join(words))
         typer.echo()
+
+
+def place_of(source: str, metadata: Metadata) -> list[str]:
+    numbers = [f"{key} {metadata[key]}" for key in ("page", "row") if metadata.get(key) is not None]
+    return [shortened(source), *numbers, *([str(metadata["heading"])] if metadata.get("heading") else [])]
 
 
 def shortened(source: str) -> str:

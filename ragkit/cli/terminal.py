@@ -14,6 +14,13 @@ def line(text: object) -> str:
     return _UNPRINTABLE.sub("\ufffd", re.sub(r"\s*[\t\n\r]\s*", " ", str(text)))
 
 
+def printable(text: str) -> str:
+    """Lines that show as they read."""
+    return _UNPRINTABLE.sub(
+        lambda found: found[0] if found[0] in "\t\n" else "\ufffd", text.replace("\r", "")
+    )
+
+
 def warn(message: str) -> None:
     print(line(message), file=sys.stderr)
 

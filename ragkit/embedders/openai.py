@@ -1,6 +1,5 @@
 """OpenAI's embedding models, and those of any endpoint with the same API."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -9,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ragkit.embedders.base import Kind, check_texts, usual_prefixes
-from ragkit.endpoints import failing_as, openai_arguments, sdk
+from ragkit.endpoints import failing_as, is_openai, openai_arguments, sdk
 from ragkit.errors import EmbedderError, InputError
 from ragkit.tokens import estimate_tokens
 
 _MAX_INPUTS, _MAX_REQUEST_TOKENS, _MAX_INPUT_TOKENS = 2048, 300_000, 8192  # OpenAI's limits
-_OWN_URL = "https://api.openai.com/"
 
 
 class OpenAIEmbedder:
@@ -42,8 +40,7 @@ class OpenAIEmbedder:
         if not 0 < batch_size <= _MAX_INPUTS or not 0 < self.max_tokens <= _MAX_INPUT_TOKENS:
             raise InputError(f"batch_size may be 1 to {_MAX_INPUTS}, and max_tokens 1 to {_MAX_INPUT_TOKENS}")
         self.query_prefix, self.passage_prefix = usual_prefixes(name, query_prefix, passage_prefix)
-        own = (base_url or os.environ.get("OPENAI_BASE_URL") or _OWN_URL).startswith(_OWN_URL)
-        self.ragkit_library = "openai" if own else "openai-compatible"
+        self.ragkit_library = "openai" if is_openai(base_url) else "openai-compatible"
         self.ragkit_options = {"dimensions": dimensions, "max_tokens": max_tokens}
         self._batch_size = min(batch_size, _MAX_REQUEST_TOKENS // self.max_tokens)
         self._connection = openai_arguments(base_url, api_key)

@@ -15,6 +15,7 @@ from ragkit.filters.evaluate import (
 )
 from ragkit.filters.from_dict import from_dict
 from ragkit.filters.from_text import from_text
+from ragkit.filters.stored import from_json, to_json
 from ragkit.filters.tree import (
     MAX_VALUES,
     And,
@@ -48,10 +49,12 @@ __all__ = [
     "conditions",
     "equality_reading",
     "every",
+    "from_json",
     "matches",
     "parse",
     "range_reading",
     "readings",
+    "to_json",
 ]
 
 Where = Filter | Mapping[str, Any] | str | None

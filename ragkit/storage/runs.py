@@ -158,6 +158,10 @@ class Runs:
         with self.storage.transaction() as connection:
             return self._remove(connection, old & (chosen | abandoned if "stopped" in statuses else chosen))
 
+    def remove_all(self, prefix: str) -> None:
+        with self.storage.transaction() as connection:
+            self._remove(connection, (runs.c.workflow == self.workflow) & runs.c.id.startswith(prefix))
+
     def _holder(self, connection: Connection, id: str) -> Any:
         """The run's row, locked, if it is free to take."""
         row = connection.execute(_HOLDER.where(runs.c.id == id).with_for_update()).first()

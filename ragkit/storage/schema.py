@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Connection,
     Double,
@@ -46,13 +47,50 @@ steps = Table(
     Column("entry", Text, nullable=False),
     sqlite_with_rowid=False,
 )
+sessions = Table(
+    "ragkit_sessions",
+    _tables,
+    Column("id", Text, primary_key=True),
+    Column("agent", Text, nullable=False, index=True),
+    Column("user", Text, nullable=False, index=True),
+    Column("session", Text, nullable=False),
+    Column("group", Text),
+    Column("state", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("updated", Double, nullable=False),
+)
+messages = Table(
+    "ragkit_messages",
+    _tables,
+    Column("number", _SERIAL, primary_key=True),
+    Column("session", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("archived", Boolean, nullable=False),
+    Column("message", Text, nullable=False),
+    Index("ragkit_messages_by_id", "session", "id", unique=True),
+    Index("ragkit_messages_in_view", "session", "archived", "number"),
+)
+# A row for each call of a model. One without a user is of someone who was erased.
+usage = Table(
+    "ragkit_usage",
+    _tables,
+    Column("agent", Text, nullable=False),
+    Column("user", Text, index=True),
+    Column("session", Text),
+    Column("group", Text),
+    Column("model", Text, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("day", Text, nullable=False),
+    Column("updated", Double, nullable=False),
+)
 
 
 def _creating(*tables: Table) -> Callable[[Connection], None]:
     return lambda connection: _tables.create_all(connection, tables, checkfirst=False)
 
 
-MIGRATIONS = [_creating(versions, runs, steps)]
+MIGRATIONS = [_creating(versions, runs, steps), _creating(sessions, messages, usage)]
 
 
 def version(connection: Connection) -> int:

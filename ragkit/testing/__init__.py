@@ -4,11 +4,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ragkit.testing.embedder import WordEmbedder
+from ragkit.testing.provider import ScriptedProvider
 
 if TYPE_CHECKING:
     from ragkit.testing.conformance import StoreConformance
 
-__all__ = ["StoreConformance", "WordEmbedder"]
+__all__ = ["ScriptedProvider", "StoreConformance", "WordEmbedder"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,141 @@
+"""A turn with one tool call and stored history, against an instant model on loopback, beside two peers.
+
+python benchmarks/agents.py
+"""
+
+import http.client
+import json
+import multiprocessing
+import os
+import sqlite3
+import tempfile
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from statistics import median
+
+import langchain.agents
+import pydantic_ai
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite import SqliteSaver
+from pydantic_ai.messages import ModelMessagesTypeAdapter
+
+from ragkit import Agent, Message
+from ragkit.agent import Session, SqlMessageStore
+
+SESSIONS, TURNS, QUESTION = 30, 10, "What is 1 + 2?"
+
+
+class InstantModel(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
+        function = {"name": "add", "arguments": '{"a": 1, "b": 2}'}
+        call = {"id": f"call_{time.time_ns()}", "type": "function", "function": function}
+        said = {"content": "It is 3."} if last["role"] == "tool" else {"content": None, "tool_calls": [call]}
+        choice = {"index": 0, "message": {"role": "assistant", **said}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12}
+        head = {"id": "1", "object": "chat.completion", "created": 1, "model": "instant"}
+        body = json.dumps({**head, "choices": [choice], "usage": usage}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def bare(port: int):
+    """The two requests alone.
+
+    What a turn takes beyond them is the framework's own time, its SDK's included.
+    """
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+
+    def turn(session):
+        for role in ("user", "tool"):
+            connection.request("POST", "/", json.dumps({"messages": [{"role": role}]}).encode())
+            connection.getresponse().read()
+        return "It is 3."
+
+    return turn
+
+
+def ours(file: Path, archived: int = 0):
+    agent, history = Agent("openai:instant", tools=[add], storage=file), SqlMessageStore(file)
+    for session in range(SESSIONS):
+        id, old = (
+            Session(agent.name, "ana", str(session)).id,
+            [Message.user(QUESTION) for _ in range(archived)],
+        )
+        history.save(id, old)
+        history.archive(id, [message.id for message in old])
+    return lambda session: agent.chat(QUESTION, user="ana", session=session).text
+
+
+def langgraph(file: Path, durability: str):
+    saver = SqliteSaver(sqlite3.connect(file, check_same_thread=False))
+    agent = langchain.agents.create_agent(ChatOpenAI(model="instant"), [add], checkpointer=saver)
+
+    def turn(session):
+        config = {"configurable": {"thread_id": session}}
+        return agent.invoke({"messages": [("user", QUESTION)]}, config, durability=durability)["messages"][
+            -1
+        ].content
+
+    return turn
+
+
+def pydantic(file: Path):
+    """It has no store, so each turn's messages are kept in one row of SQLite."""
+    agent, database = pydantic_ai.Agent("openai-chat:instant", tools=[add]), sqlite3.connect(file)
+    database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE turns (session, messages)")
+
+    def turn(session):
+        rows = database.execute("SELECT messages FROM turns WHERE session = ?", (session,))
+        history = [message for (row,) in rows for message in ModelMessagesTypeAdapter.validate_json(row)]
+        result = agent.run_sync(QUESTION, message_history=history)
+        with database:
+            database.execute("INSERT INTO turns VALUES (?, ?)", (session, result.new_messages_json()))
+        return result.output
+
+    return turn
+
+
+def main() -> None:
+    server = ThreadingHTTPServer(("127.0.0.1", 0), InstantModel)
+    multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
+    os.environ.update(OPENAI_BASE_URL=f"http://127.0.0.1:{server.server_port}/v1", OPENAI_API_KEY="none")
+    with tempfile.TemporaryDirectory() as folder:
+        contenders = {
+            "bare": bare(server.server_port),
+            "ragkit": ours(Path(folder, "a")),
+            "ragkit, 5,000 archived a session": ours(Path(folder, "b"), 5_000),
+            "LangGraph": langgraph(Path(folder, "c"), "async"),
+            "LangGraph, storing only at the end": langgraph(Path(folder, "d"), "exit"),
+            "pydantic-ai": pydantic(Path(folder, "e")),
+        }
+        times = {(name, turn): [] for name in contenders for turn in range(TURNS)}
+        for session in range(SESSIONS):
+            for name, take_turn in contenders.items():
+                for turn in range(TURNS):
+                    started = time.perf_counter()
+                    assert take_turn(str(session)) == "It is 3."
+                    times[name, turn].append((time.perf_counter() - started) * 1000)
+    floor = median(times["bare", TURNS - 1])
+    print(f"Own milliseconds, less {floor:.2f} for the requests: the first turn, the last, and all {TURNS}")
+    for name in list(contenders)[1:]:
+        own = [median(times[name, turn]) - floor for turn in range(TURNS)]
+        print(f"{name:36}{own[0]:7.1f}{own[-1]:7.1f}{median(own):7.1f}")
+
+
+if __name__ == "__main__":
+    main()
