@@ -18,7 +18,7 @@ from ragkit.filters import from_json
 from ragkit.messages import Message
 from ragkit.metadata import storable
 from ragkit.workflow import Event, Run
-from ragkit.workflow.run import Halted
+from ragkit.workflow.journal import Halted
 
 MAX_RESULT = 100_000
 _UNKNOWN = (
@@ -31,9 +31,10 @@ class Ready(Event):
 
 
 async def act(event: Call, run: Run) -> Ready:
-    turn: Turn = await run.resources["turn"].load()
+    turn = await Turn.of(run)
     if (request := turn.open_calls().get(event.call_id)) is not None:
         closing = await _closing(request, event.needs_approval, turn, run)
+        await run.flush()
         run.emit(ToolReturned(closing[-1]))
     return Ready()
 
@@ -67,6 +68,7 @@ async def _closing(request: Message, verdict: bool | None, turn: Turn, run: Run)
 
 async def _run(request: Message, bound: BoundTool, arguments: dict[str, Any], turn: Turn) -> list[Message]:
     await turn.save([request])
+    await turn.run.flush()
     started, status = time.perf_counter(), "unknown"
     try:
         text, status = as_text(await call(bound.function, **arguments)), "done"
@@ -79,7 +81,7 @@ async def _run(request: Message, bound: BoundTool, arguments: dict[str, Any], tu
     finally:
         emit(ToolRan(bound.name, status, time.perf_counter() - started))
     closing = await _saved(turn, _closed(request, status, text))
-    await turn.save_values()
+    turn.save_values()
     return closing
 
 
@@ -123,5 +125,5 @@ def _closed(request: Message, status: str, text: str) -> list[Message]:
 
 
 async def _saved(turn: Turn, messages: list[Message]) -> list[Message]:
-    await finishing(turn.save(messages))
+    await turn.save(messages)
     return messages

@@ -117,7 +117,12 @@ class Agent:
         if len(bound) < len(tools):
             raise InputError("two tools have the same name")
         self.workflow = Workflow(
-            NODES, storage=self.storage, name=WORKFLOW, middleware=self.middleware, keep_finished=False
+            NODES,
+            storage=self.storage,
+            name=WORKFLOW,
+            middleware=self.middleware,
+            keep_finished=False,
+            batch_writes=True,
         )
         history = SqlMessageStore(self.workflow.storage) if self.history is None else self.history
         self.sessions = Sessions(self.workflow.storage, history=history, memory=self.memory)

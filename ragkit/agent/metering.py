@@ -1,7 +1,7 @@
 """Count the tokens of every call of a model."""
 
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from ragkit.events import ModelCalled, emit
@@ -10,7 +10,7 @@ from ragkit.tokens import estimate_tokens
 
 
 class Metered(Provider):
-    def __init__(self, provider: Provider, spend: Callable[[str, Usage], Awaitable[None]]) -> None:
+    def __init__(self, provider: Provider, spend: Callable[[str, Usage], None]) -> None:
         self.model, self._provider, self._spend = provider.model, provider, spend
 
     async def respond(self, request: Request) -> Response:
@@ -20,7 +20,7 @@ class Metered(Provider):
             usage = response.usage
             return response
         finally:
-            await self._record(started, usage, "failed" if usage is None else "done")
+            self._record(started, usage, "failed" if usage is None else "done")
 
     async def respond_streaming(self, request: Request) -> AsyncGenerator[str | Response, None]:
         started, usage, outcome, pieces = time.perf_counter(), None, "stopped", []
@@ -39,9 +39,9 @@ class Metered(Provider):
             if usage is None and pieces:  # the vendor counts only at the end, but charges all the same
                 asked = sum(estimate_tokens(message.content) for message in request.messages)
                 usage = Usage(asked, estimate_tokens("".join(pieces)))
-            await self._record(started, usage, outcome)
+            self._record(started, usage, outcome)
 
-    async def _record(self, started: float, usage: Usage | None, outcome: str) -> None:
+    def _record(self, started: float, usage: Usage | None, outcome: str) -> None:
         counts = usage or Usage()
         emit(
             ModelCalled(
@@ -49,4 +49,4 @@ class Metered(Provider):
             )
         )
         if usage is not None:
-            await self._spend(self.model, usage)
+            self._spend(self.model, usage)

@@ -13,7 +13,6 @@ from ragkit.agent.output import Retrieved, TextDelta, ToolCall, ToolCalled
 from ragkit.agent.prompt import prompt_of
 from ragkit.agent.turn import Turn, with_status
 from ragkit.agent.window import shrunk
-from ragkit.bridge import finishing, in_thread
 from ragkit.errors import ModelError
 from ragkit.events import logger
 from ragkit.filters import from_json
@@ -31,7 +30,7 @@ class Answered(Event):
 
 
 async def prepare(event: Start, run: Run) -> Ready:
-    turn: Turn = await run.resources["turn"].load()
+    turn = await Turn.of(run)
     parts, message = turn.parts, Message.from_json(run.state["message"])
     earlier = turn.messages
     if earlier and earlier[-1].id == message.id:  # this node has begun before
@@ -65,12 +64,12 @@ async def _shrink(turn: Turn, earlier: list[Message], message: Message) -> None:
         before, after = ({each.id for each in messages} for messages in (earlier, kept))
         if summaries := [each for each in kept if each.id not in before]:
             await turn.save(summaries)
-        await in_thread(turn.parts.history.archive, turn.session.id, before - after)
+        await turn.archive(before - after)
         turn.messages = [*kept, message]
 
 
 async def think(ready: list[Ready], run: Run) -> list[Call] | Answered | Stop:
-    turn: Turn = await run.resources["turn"].load()
+    turn = await Turn.of(run)
     last = turn.messages[-1]
     # After a crash, the model's reply may be in the history already.
     if not turn.open_calls() and (last.role != "assistant" or last.status in ("stopped", "failed")):
@@ -97,6 +96,7 @@ async def _ask(turn: Turn, run: Run) -> None:
         parts.config.updated(state["config"]),
     )
     respond = partial(_streamed, turn, run) if turn.streams and not state["schema"] else turn.provider.respond
+    await run.flush()
     response = await (
         until_valid(respond, request, turn.output, _RETRIES) if turn.output else respond(request)
     )
@@ -108,7 +108,7 @@ async def _ask(turn: Turn, run: Run) -> None:
     messages = [said] if said.content or said.extras or not response.calls else []
     for request_of_tool in response.calls:
         messages.append(await _distinct(turn, request_of_tool, messages))
-    await finishing(turn.save(messages))
+    await turn.save(messages)
 
 
 async def _distinct(turn: Turn, request: Message, siblings: list[Message]) -> Message:
@@ -135,14 +135,15 @@ async def _streamed(turn: Turn, run: Run, request: Request) -> Response:
     except BaseException as error:
         if pieces:
             status = "failed" if isinstance(error, Exception) else "stopped"
-            await finishing(turn.save([with_status(Message.assistant("".join(pieces), id=id), status)]))
+            await turn.save([with_status(Message.assistant("".join(pieces), id=id), status)])
         raise
     return replace(response, message=replace(response.message, id=id))
 
 
 async def remember(event: Answered, run: Run) -> Stop:
-    turn: Turn = await run.resources["turn"].load()
+    turn = await Turn.of(run)
     messages = turn.since(run.state["message_id"])
+    await run.flush()
     await recollection.store(turn.parts.memory, turn.session, messages)
     if turn.parts.distiller is not None:
         try:

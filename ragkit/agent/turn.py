@@ -1,8 +1,9 @@
 """One process's view of a turn: the agent's parts, the session, and its messages."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,7 +14,7 @@ from ragkit.agent.metering import Metered
 from ragkit.agent.output import ToolCall
 from ragkit.agent.tools import BoundTool
 from ragkit.agent.window import Window, is_summary
-from ragkit.bridge import in_thread
+from ragkit.bridge import finishing, in_thread
 from ragkit.errors import InputError
 from ragkit.messages import Message
 from ragkit.plain_json import checked, dumps
@@ -21,6 +22,7 @@ from ragkit.providers import Config, Provider, Usage
 from ragkit.providers.types import MALFORMED
 from ragkit.storage.history import MessageStore
 from ragkit.storage.sessions import Session, SessionTable
+from ragkit.workflow import Run
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,20 @@ class Turn:
         self.messages: list[Message] = []
         self.values: dict[str, Any] = {}
         self._stored_values: str | None = None
+        self._run: Run | None = None
         self._lock = asyncio.Lock()
 
-    async def load(self) -> "Turn":
-        """Only from a node, when no other turn can be writing."""
+    @classmethod
+    async def of(cls, run: Run) -> "Turn":
+        turn: Turn = run.resources["turn"]
+        if turn._run is None:
+            run.defer(partial(turn.parts.sessions.touch, turn.session))
+        turn._run = run
+        return await turn.load()
 
+    async def load(self) -> "Turn":
         def read() -> None:
-            self.values = self.parts.sessions.touch(self.session)
+            self.values = self.parts.sessions.state(self.session)
             self.messages = sorted(
                 self.parts.history.load(self.session.id), key=lambda each: not is_summary(each)
             )
@@ -71,29 +80,49 @@ class Turn:
                 await in_thread(read)
         return self
 
+    @property
+    def run(self) -> Run:
+        assert self._run is not None
+        return self._run
+
     async def save(self, messages: Sequence[Message]) -> None:
-        def write() -> None:
-            self.parts.history.save(self.session.id, messages)
-            changed = {message.id: message for message in messages}
-            self.messages = [*(changed.pop(each.id, each) for each in self.messages), *changed.values()]
+        """They are on disk after `run.flush()`, which comes before each call of the model and around each
+        tool.
+        """
+        changed = {message.id: message for message in messages}
+        self.messages = [*(changed.pop(each.id, each) for each in self.messages), *changed.values()]
+        await self._write(self.parts.history.save, messages)
 
-        async with self._lock:
-            await in_thread(write)
+    async def archive(self, ids: Collection[str]) -> None:
+        await self._write(self.parts.history.archive, ids)
 
-    async def save_values(self) -> None:
+    async def _write(self, method: Callable[[str, Any], None], what: Any) -> None:
+        if getattr(self.parts.history, "storage", None) is self.parts.sessions.storage:
+            self.run.defer(partial(method, self.session.id, what))
+        else:
+            await finishing(self._write_elsewhere(method, what))
+
+    async def _write_elsewhere(self, method: Callable[[str, Any], None], what: Any) -> None:
         async with self._lock:
-            if (text := checked("the session's state", self.values)) != self._stored_values:
-                await in_thread(self.parts.sessions.set_state, self.session, text)
-                self._stored_values = text
+            await self.run.flush()  # so that the session is listed first
+            await in_thread(method, self.session.id, what)
+
+    def save_values(self) -> None:
+        if (text := checked("the session's state", self.values)) != self._stored_values:
+            self.run.defer(partial(self.parts.sessions.set_state, self.session, text))
+            self._stored_values = text
 
     async def has(self, id: str) -> bool:
-        return await in_thread(self.parts.history.has, self.session.id, id)
+        in_view = any(message.id == id for message in self.messages)
+        return in_view or await in_thread(self.parts.history.has, self.session.id, id)
 
     def metered(self, provider: Provider) -> Provider:
-        async def spend(model: str, usage: Usage) -> None:
+        def spend(model: str, usage: Usage) -> None:
             self.usage += usage
-            await in_thread(
-                self.parts.sessions.spend, self.session, model, usage.input_tokens, usage.output_tokens
+            self.run.defer(
+                partial(
+                    self.parts.sessions.spend, self.session, model, usage.input_tokens, usage.output_tokens
+                )
             )
 
         return Metered(provider, spend)

@@ -5,12 +5,12 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection, Engine, StaticPool, create_engine, make_url
+from sqlalchemy import ClauseElement, Connection, Engine, StaticPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from ragkit.errors import InputError, StorageError
@@ -40,7 +40,8 @@ class Storage:
         # SQLite has one writer at a time, and waiting for a lock here is quicker than its polling.
         self._lock = threading.RLock()
         self._shared: Connection | None = None
-        self._closed = False
+        self._closed, self._local = False, threading.local()
+        self._compiled: dict[ClauseElement, str] = {}
         self._engine = _sqlite(place, create) if self._is_sqlite else _postgres(place)
         weakref.finalize(self, self._engine.dispose)
         _open.add(self)
@@ -52,11 +53,13 @@ class Storage:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        """On which each statement commits by itself."""
+        """On which each statement commits by itself, unless this thread is in a `transaction`."""
         if self._closed:
             raise StorageError(f"the storage {self.name} is closed")
         try:
-            if self._is_sqlite:
+            if (current := getattr(self._local, "transaction", None)) is not None:
+                yield current
+            elif self._is_sqlite:
                 with self._lock:
                     if self._shared is None:
                         self._shared = self._engine.connect()
@@ -64,22 +67,43 @@ class Storage:
             else:
                 with self._engine.connect() as connection:
                     yield connection
-        except (SQLAlchemyError, sqlite3.Error) as error:
+        except (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
             raise StorageError(f"the storage {self.name} failed: {getattr(error, 'orig', error)}") from error
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        """One that is begun within another is part of it."""
         with self.connection() as connection:
-            # On the driver's own connection, in a tenth of the time.
-            driver: Any = connection.connection.driver_connection
-            if self._is_sqlite:
-                driver.execute("BEGIN IMMEDIATE")
-                with driver:
-                    yield connection
-            else:
-                connection.exec_driver_sql("BEGIN")  # the pool rolls back what is not committed
+            if getattr(self._local, "transaction", None) is not None:
                 yield connection
-                connection.exec_driver_sql("COMMIT")
+                return
+            driver: Any = connection.connection.driver_connection
+            driver.execute("BEGIN IMMEDIATE" if self._is_sqlite else "BEGIN")
+            self._local.transaction = connection
+            try:
+                yield connection
+                driver.commit()
+            except BaseException:
+                with suppress(Exception):  # the connection may be gone
+                    driver.rollback()
+                raise
+            finally:
+                self._local.transaction = None
+
+    def execute(self, statement: ClauseElement, *rows: Mapping[str, Any]) -> list[Any]:
+        """The result of a statement that is a constant of its module, for each of `rows` of parameters.
+
+        It is compiled once and run by the driver, in a tenth of the time that SQLAlchemy's execution takes.
+        """
+        if (sql := self._compiled.get(statement)) is None:
+            sql = self._compiled[statement] = str(statement.compile(dialect=self._engine.dialect))
+        found: list[Any] = []
+        with self.connection() as connection:
+            driver: Any = connection.connection.driver_connection
+            for parameters in rows:
+                cursor = driver.execute(sql, parameters)
+                found += cursor.fetchall() if cursor.description else []
+        return found
 
     def purge(self) -> None:
         """Leave nothing of deleted rows in a SQLite file."""
@@ -137,7 +161,9 @@ def _sqlite(place: str, create: bool) -> Engine:
                     raise
                 time.sleep(0.01)
 
-    return create_engine("sqlite://", creator=connect, poolclass=StaticPool, isolation_level="AUTOCOMMIT")
+    return create_engine(
+        "sqlite://", creator=connect, poolclass=StaticPool, paramstyle="named", isolation_level="AUTOCOMMIT"
+    )
 
 
 def _postgres(url: str) -> Engine:

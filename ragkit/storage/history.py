@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from sqlalchemy import bindparam, delete, false, select, text, update
+from sqlalchemy import bindparam, delete, false, select, text, true, update
 
 from ragkit.errors import InputError, StorageError
 from ragkit.messages import Message
@@ -14,7 +14,8 @@ _SESSION = messages.c.session == bindparam("of")
 _ALL = select(messages.c.message).where(_SESSION).order_by(messages.c.number)
 _WINDOW = _ALL.where(messages.c.archived == false())
 _KNOWN = select(messages.c.id).where(_SESSION, messages.c.id == bindparam("named"))
-_ARCHIVE = update(messages).where(_SESSION, messages.c.id == bindparam("named")).values(archived=True)
+_ARCHIVE = update(messages).where(_SESSION, messages.c.id == bindparam("named")).values(archived=true())
+_CLEAR = delete(messages).where(_SESSION)
 _SAVE = text(
     "INSERT INTO ragkit_messages (session, id, archived, message) VALUES (:of, :id, FALSE, :message)"
     " ON CONFLICT (session, id) DO UPDATE SET message = excluded.message"
@@ -45,27 +46,23 @@ class SqlMessageStore:
         self.storage = open_storage(storage)
 
     def save(self, session: str, messages: Sequence[Message]) -> None:
-        if rows := [{"of": session, "id": each.id, "message": each.to_json()} for each in messages]:
-            with self.storage.transaction() as connection:
-                connection.execute(_SAVE, rows)
+        rows = [{"of": session, "id": each.id, "message": each.to_json()} for each in messages]
+        with self.storage.transaction():
+            self.storage.execute(_SAVE, *rows)
 
     def load(self, session: str, *, archived: bool = False) -> list[Message]:
-        with self.storage.connection() as connection:
-            stored = connection.scalars(_ALL if archived else _WINDOW, {"of": session}).all()
+        stored = self.storage.execute(_ALL if archived else _WINDOW, {"of": session})
         try:
-            return list(map(Message.from_json, stored))
+            return [Message.from_json(text) for (text,) in stored]
         except InputError as error:
             raise StorageError(f"the history in {self.storage.name} is damaged: {error}") from error
 
     def has(self, session: str, id: str) -> bool:
-        with self.storage.connection() as connection:
-            return connection.scalar(_KNOWN, {"of": session, "named": id}) is not None
+        return bool(self.storage.execute(_KNOWN, {"of": session, "named": id}))
 
     def archive(self, session: str, ids: Collection[str]) -> None:
-        if ids:
-            with self.storage.transaction() as connection:
-                connection.execute(_ARCHIVE, [{"of": session, "named": id} for id in ids])
+        with self.storage.transaction():
+            self.storage.execute(_ARCHIVE, *({"of": session, "named": id} for id in ids))
 
     def clear(self, session: str) -> None:
-        with self.storage.connection() as connection:
-            connection.execute(delete(messages).where(_SESSION), {"of": session})
+        self.storage.execute(_CLEAR, {"of": session})

@@ -4,12 +4,13 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, text, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, text, update
 
 from ragkit.errors import BusyError, StorageError, WorkflowError
 from ragkit.events import logger
@@ -24,21 +25,19 @@ LEASE_SECONDS = 20.0
 _RUN = runs.c.id == bindparam("run")
 _MINE = _RUN & (runs.c.owner == bindparam("me"))
 _CREATE = text(
-    "INSERT INTO ragkit_runs VALUES (:run, :workflow, 'running', :me, :now, :now, :snapshot) ON "
-    "CONFLICT DO NOTHING"
+    "INSERT INTO ragkit_runs VALUES (:run, :workflow, 'running', :me, :now, :now, :snapshot)"
+    " ON CONFLICT DO NOTHING RETURNING id"
 )
 _HOLDER = select(runs.c.workflow, runs.c.status, runs.c.owner, (Now() - runs.c.updated).label("silence"))
 _RENEW = update(runs).where(_MINE).values(updated=Now())
-_APPEND = steps.insert().from_select(
-    ["run", "number", "entry"],
-    select(
-        runs.c.id,
-        bindparam("number", type_=steps.c.number.type),
-        bindparam("entry", type_=steps.c.entry.type),
-    )
-    .where(_MINE)
-    .with_for_update(read=True),  # so that a takeover waits for this entry, and then reads it
+_SAVE = _RENEW.values(
+    status=bindparam("new_status"),
+    owner=bindparam("new_owner"),
+    snapshot=func.coalesce(bindparam("new_snapshot"), runs.c.snapshot),
 )
+# It locks the row, so that a takeover waits for what is being written, and then reads it.
+_HOLD = select(runs.c.id).where(_MINE).with_for_update()
+_APPEND = text("INSERT INTO ragkit_steps VALUES (:run, :number, :entry)")
 _DELETE = delete(runs).where(_MINE)
 _CLEAR = delete(steps).where(steps.c.run == bindparam("run"))
 
@@ -58,46 +57,47 @@ class Lease:
     def __init__(self, storage: Storage, id: str) -> None:
         self.storage, self.id, self.key = storage, id, {"run": id, "me": new_owner()}
         self.entries = 0
+        self.deferred: list[Callable[[], object]] = []
+        """Other writes to the storage, which go into the run's next transaction."""
 
-    def append(self, entry: str) -> None:
-        with self.storage.connection() as connection:
-            added = connection.execute(
-                _APPEND,
-                {**self.key, "number": self.entries, "entry": entry},
-                execution_options={"preserve_rowcount": True},
+    def append(self, *entries: str) -> None:
+        with self._writing():
+            numbered = enumerate(entries, self.entries)
+            self.storage.execute(
+                _APPEND, *({"run": self.id, "number": n, "entry": each} for n, each in numbered)
             )
-            self._check(added.rowcount)
-        self.entries += 1
+        self.entries += len(entries)
 
     def save(self, snapshot: str | None, status: Status = "running") -> None:
         """A snapshot takes the place of the entries. Any status but `running` gives up the lease."""
-        values: dict[str, Any] = {"status": status} | ({} if snapshot is None else {"snapshot": snapshot})
-        if status != "running":
-            values["owner"] = None
+        if (owner := self.key["me"] if status == "running" else None) is None:
             _heart.drop(self)
-        with self.storage.transaction() as connection:
-            self._check(connection.execute(_RENEW, self.key | values).rowcount)
+        with self._writing():
+            self.storage.execute(
+                _SAVE, self.key | {"new_status": status, "new_owner": owner, "new_snapshot": snapshot}
+            )
             if snapshot is not None:
-                self._clear(connection)
+                self.storage.execute(_CLEAR, self.key)
 
     def delete(self) -> None:
         _heart.drop(self)
-        with self.storage.transaction() as connection:
-            self._check(connection.execute(_DELETE, self.key).rowcount)
-            self._clear(connection)
+        with self._writing():
+            self.storage.execute(_DELETE, self.key)
+            self.storage.execute(_CLEAR, self.key)
 
     def renew(self) -> None:
-        with self.storage.connection() as connection:
-            connection.execute(_RENEW, self.key)
+        self.storage.execute(_RENEW, self.key)
 
-    def _clear(self, connection: Connection) -> None:
-        if self.entries:
-            connection.execute(_CLEAR, {"run": self.id})
-        self.entries = 0
-
-    def _check(self, rows: int) -> None:
-        if not rows:
-            raise WorkflowError(f"run {self.id} was taken over by another worker, or removed")
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        jobs = self.deferred[:]
+        with self.storage.transaction():
+            if not self.storage.execute(_HOLD, self.key):
+                raise WorkflowError(f"run {self.id} was taken over by another worker, or removed")
+            for job in jobs:
+                job()
+            yield
+        del self.deferred[: len(jobs)]
 
 
 @dataclass(frozen=True)
@@ -112,13 +112,13 @@ class Runs:
         lease = Lease(self.storage, id)
         values = {**lease.key, "workflow": self.workflow, "snapshot": snapshot}
         with self.storage.transaction() as connection:
-            while not connection.execute(_CREATE, values | {"now": time.time()}).rowcount:
+            while not self.storage.execute(_CREATE, values | {"now": time.time()}):
                 if (holder := self._holder(connection, id)) is not None and not replace:
                     raise WorkflowError(f"run {id} exists already: resume it, or choose another id")
                 if holder is not None:
                     self._remove(connection, runs.c.id == id)
             if connection.dialect.name != "sqlite":  # whose clock may not be this machine's
-                connection.execute(_RENEW, lease.key)
+                lease.renew()
         return _heart.keep(lease)
 
     def take(self, id: str) -> tuple[Lease, Status, str, Sequence[str]]:
@@ -136,7 +136,8 @@ class Runs:
             )
             connection.execute(taken)
             _, snapshot, entries = self._read(connection, id) or ("", "", ())
-        lease.entries = len(entries)
+            last = connection.scalar(select(func.max(steps.c.number)).where(steps.c.run == id))
+        lease.entries = 0 if last is None else last + 1
         return _heart.keep(lease), holder.status if holder.owner is None else "stopped", snapshot, entries
 
     def read(self, id: str) -> tuple[Status, str, Sequence[str]] | None:
@@ -183,8 +184,7 @@ class Runs:
 
     def _remove(self, connection: Connection, where: ColumnElement[bool]) -> int:
         ids = connection.scalars(delete(runs).where(where).returning(runs.c.id)).all()
-        if ids:
-            connection.execute(_CLEAR, [{"run": id} for id in ids])
+        self.storage.execute(_CLEAR, *({"run": id} for id in ids))
         return len(ids)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -20,10 +20,11 @@ _MAX_NAME = 500  # Postgres indexes no more than 2,700 bytes
 _GROUPINGS = ("agent", "user", "session", "group", "model", "day")
 _TOUCH = text(
     "INSERT INTO ragkit_sessions VALUES (:id, :agent, :user, :session, :group, '{}', :now, :now)"
-    " ON CONFLICT (id) DO UPDATE SET updated = :now RETURNING state"
+    " ON CONFLICT (id) DO UPDATE SET updated = :now"
 )
 _STATE = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
 _SPEND = usage.insert()
+_SET_STATE = update(sessions).where(sessions.c.id == bindparam("of")).values(state=bindparam("values"))
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Session:
 
     @cached_property
     def id(self) -> str:
-        return prefix_of(self.user) + _digest(astuple(self))
+        return prefix_of(self.user) + _digest(list(self.names().values()))
 
 
 def prefix_of(user: str) -> str:
@@ -59,32 +60,21 @@ class SessionInfo(Session):
     updated_at: datetime | None = None
     """When its last turn began."""
 
-    @cached_property
-    def id(self) -> str:
-        return Session(**self.names()).id
-
 
 @dataclass(frozen=True)
 class SessionTable:
     storage: Storage
 
-    def touch(self, session: Session) -> dict[str, Any]:
-        """Note that a turn begins, and return the session's state."""
-        with self.storage.connection() as connection:
-            found = connection.scalars(
-                _TOUCH, {"id": session.id, "now": time.time(), **session.names()}
-            ).all()
-        state: dict[str, Any] = loads(found[0])
-        return state
+    def touch(self, session: Session) -> None:
+        """Note that a turn begins."""
+        self.storage.execute(_TOUCH, {"id": session.id, "now": time.time(), **session.names()})
 
     def state(self, session: Session) -> dict[str, Any]:
-        with self.storage.connection() as connection:
-            state: dict[str, Any] = loads(connection.scalar(_STATE, {"id": session.id}) or "{}")
-        return state
+        found = self.storage.execute(_STATE, {"id": session.id})
+        return dict(loads(found[0][0])) if found else {}
 
     def set_state(self, session: Session, state: str) -> None:
-        with self.storage.connection() as connection:
-            connection.execute(update(sessions).where(sessions.c.id == session.id).values(state=state))
+        self.storage.execute(_SET_STATE, {"of": session.id, "values": state})
 
     def find(
         self,
@@ -113,10 +103,9 @@ class SessionTable:
     def spend(self, session: Session, model: str, input_tokens: int, output_tokens: int) -> None:
         now = datetime.now(UTC)
         row = {"model": model, "input_tokens": input_tokens, "output_tokens": output_tokens}
-        with self.storage.connection() as connection:
-            connection.execute(
-                _SPEND, row | session.names() | {"day": str(now.date()), "updated": now.timestamp()}
-            )
+        self.storage.execute(
+            _SPEND, row | session.names() | {"day": str(now.date()), "updated": now.timestamp()}
+        )
 
     def spent(
         self, by: Sequence[str], names: Mapping[str, Any], period: Sequence[datetime | None]

@@ -1,43 +1,42 @@
 """Work on one run until it ends, waits or fails."""
 
 import asyncio
-import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ragkit import events
 from ragkit.bridge import call, finishing, in_thread, is_async
 from ragkit.errors import StorageError, WorkflowError
-from ragkit.plain_json import checked, dumps
+from ragkit.plain_json import checked
 from ragkit.storage.runs import Lease, Status
 from ragkit.workflow.graph import Event, Graph, Node, Stop
-from ragkit.workflow.progress import Entry, Progress, Task
-from ragkit.workflow.run import Halted, Paused, Run
+from ragkit.workflow.journal import Halted, Journal
+from ragkit.workflow.progress import Progress, Task
+from ragkit.workflow.run import Paused, Run
 from ragkit.workflow.state import Draft, State
 
-_MIN_LOG_BYTES = 1_000_000
 _STEPS_BETWEEN_YIELDS = 64
 
 
+@dataclass
 class Plan:
     """What all runs of a workflow have in common."""
 
-    def __init__(
-        self,
-        name: str,
-        graph: Graph,
-        middleware: Sequence[Any],
-        max_steps: int,
-        max_parallel: int,
-        keep: bool,
-    ) -> None:
-        self.name, self.graph, self.keeps_finished = name, graph, keep
-        self.max_steps, self.max_parallel = max_steps, max_parallel
-        self.before = [each.before for each in middleware if hasattr(each, "before")]
-        self.after = [each.after for each in reversed(middleware) if hasattr(each, "after")]
+    name: str
+    graph: Graph
+    middleware: Sequence[Any]
+    max_steps: int
+    max_parallel: int
+    keep_finished: bool
+    batch_writes: bool
+
+    def __post_init__(self) -> None:
+        self.before = [each.before for each in self.middleware if hasattr(each, "before")]
+        self.after = [each.after for each in reversed(self.middleware) if hasattr(each, "after")]
         self.has_async_middleware = any(map(is_async, self.before + self.after))
 
 
@@ -60,9 +59,8 @@ class Execution:
     ) -> None:
         self._plan, self._lease, self._progress = plan, lease, progress
         self._resources, self._listener = resources, listener
-        self._lock = threading.RLock()
+        self._journal = Journal(lease, progress, batches=plan.batch_writes)
         self._is_halting = self._is_cancelled = False
-        self._log_bytes, self._snapshot_bytes = 0, 0
 
     async def finish(self) -> State:
         started, id, status = time.perf_counter(), self._lease.id, "stopped"
@@ -85,17 +83,20 @@ class Execution:
 
     def _release(self, status: Status, saves: bool) -> None:
         try:
-            if status == "done" and not self._plan.keeps_finished:
+            if status == "done" and not self._plan.keep_finished:
                 self._lease.delete()
             else:
                 self._lease.save(self._progress.snapshot() if saves else None, status)
         except (StorageError, WorkflowError):
+            self._lease.deferred.clear()
+            with suppress(StorageError, WorkflowError):  # so that nobody need wait for the lease to run out
+                self._lease.save(None, "failed")
             if status in ("done", "interrupted"):  # otherwise the first error is the one to report
                 raise
 
     async def _schedule(self) -> None:
         tasks = self._progress.tasks.values()
-        ready = deque([task] for task in tasks if not task.request and not self._node(task).joins)
+        ready = deque(self._unjoined(tasks))
         running: set[asyncio.Task[list[Task]]] = set()
         failure: BaseException | None = None
         try:
@@ -110,7 +111,7 @@ class Execution:
                         # The other branches finish the step that they are in, so that it is not repeated.
                         failure, self._is_halting = failure or error, True
                     else:
-                        ready.extend([task] for task in each.result() if not self._node(task).joins)
+                        ready.extend(self._unjoined(each.result()))
         finally:
             self._is_halting = self._is_cancelled = True
             for each in running:
@@ -119,6 +120,9 @@ class Execution:
                 await finishing(asyncio.gather(*running, return_exceptions=True))
         if failure:
             raise failure
+
+    def _unjoined(self, tasks: Iterable[Task]) -> list[list[Task]]:
+        return [[task] for task in tasks if not task.request and not self._node(task).joins]
 
     def _join(self, ready: deque[list[Task]]) -> bool:
         """Make one join ready, if nothing else is left to do or to answer."""
@@ -174,9 +178,9 @@ class Execution:
         given = [plan.graph.types[task.kind].model_validate_json(task.event) for task in tasks if task.event]
         event: Any = given if node.joins else given[0]
         draft, started, outcome = Draft(self._progress.values), time.perf_counter(), "failed"
-        run = Run(id, draft, self._resources, tasks[0], self.record, self._emit)
+        run = Run(id, draft, self._resources, tasks[0], self._journal, self._emit)
         invoke: Any = call if on_loop else _at_once
-        store: Any = in_thread if on_loop and self._lease.storage.is_durable else _at_once
+        store: Any = in_thread if on_loop and self._journal.writes_each else _at_once
         self._report(events.NodeStarted(plan.name, id, node.name))
         try:
             for hook in plan.before:
@@ -189,7 +193,7 @@ class Execution:
             return following
         except Paused as paused:
             outcome = "interrupted"
-            await store(self.record, ["ask", tasks[0].id, *paused.args])
+            await store(self._journal.record, ["ask", tasks[0].id, *paused.args])
             return []
         except (Halted, asyncio.CancelledError) as stop:
             outcome = "stopped"
@@ -218,28 +222,12 @@ class Execution:
     def _commit(
         self, tasks: list[Task], draft: Draft, following: list[Any], result: str | None
     ) -> list[Task]:
-        with self._lock:
+        with self._journal.lock:
             entry = ["step", [task.id for task in tasks], draft.changes(), following, result]
             # A last step is stored by the snapshot that follows at once.
             is_last = result is not None and len(self._progress.tasks) == len(tasks)
-            added: list[Task] = self._progress.apply(entry) if is_last else self.record(entry)
+            added: list[Task] = self._progress.apply(entry) if is_last else self._journal.record(entry)
             return added or []
-
-    def record(self, entry: Entry) -> Any:
-        """Store the entry, then apply it.
-
-        A kill loses all of a run in memory, so that is stored only at rest.
-        """
-        with self._lock:
-            if self._progress.result is not None:  # another branch has stopped the run
-                raise Halted
-            if self._lease.storage.is_durable:
-                if self._log_bytes > max(_MIN_LOG_BYTES, 2 * self._snapshot_bytes):
-                    self._lease.save(snapshot := self._progress.snapshot())
-                    self._log_bytes, self._snapshot_bytes = 0, len(snapshot)
-                self._lease.append(text := dumps(entry))
-                self._log_bytes += len(text)
-            return self._progress.apply(entry)
 
     def _emit(self, item: Any) -> None:
         if self._is_cancelled:

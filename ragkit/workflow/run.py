@@ -8,7 +8,8 @@ from ragkit.bridge import call, finishing, in_thread
 from ragkit.errors import InputError
 from ragkit.plain_json import checked, loads
 from ragkit.workflow.graph import Event, Node
-from ragkit.workflow.progress import Entry, Task
+from ragkit.workflow.journal import Journal
+from ragkit.workflow.progress import Task
 from ragkit.workflow.state import Draft
 
 T = TypeVar("T")
@@ -18,10 +19,6 @@ class Paused(BaseException):
     """Ends a node at an interrupt. Not an Exception, so that the node's own handlers let it pass."""
 
 
-class Halted(BaseException):
-    """Ends a node at its next `emit`, once its run has been stopped."""
-
-
 class Run:
     def __init__(
         self,
@@ -29,7 +26,7 @@ class Run:
         state: Draft,
         resources: Mapping[str, Any],
         task: Task,
-        record: Callable[[Entry], object],
+        journal: Journal,
         emit: Callable[[Any], None],
     ) -> None:
         self.workflow_id = workflow_id
@@ -39,7 +36,7 @@ class Run:
         """What this process supplied. They are never stored."""
         self.emit = emit
         """Send any object to whoever iterates over `events()`."""
-        self._task, self._record, self._asked = task, record, 0
+        self._task, self._journal, self._asked = task, journal, 0
 
     def interrupt(self, request: Any, *, id: str | None = None) -> Any:
         """Pause the run until it is resumed with an answer. The node then runs again, and this returns it."""
@@ -68,6 +65,15 @@ class Run:
             await finishing(effect())
         return loads(self._task.effects[key])
 
+    def defer(self, write: Callable[[], object]) -> None:
+        """Have `write` called in the run's next transaction, if this worker then still has the run."""
+        self._journal.lease.deferred.append(write)
+
+    async def flush(self) -> None:
+        """Store what was deferred now, together with any batched steps."""
+        if self._journal.lease.deferred:
+            await in_thread(self._journal.flush)
+
     def _is_new(self, key: str) -> bool:
         if not isinstance(key, str):
             raise InputError(f"a side effect's key must be a string, not {key!r}")
@@ -78,7 +84,8 @@ class Run:
         try:
             text = checked(f"the result of the side effect {key!r}", result)
         finally:  # it has happened, whether or not its result can be kept
-            self._record(["effect", self._task.id, key, text])
+            self._journal.record(["effect", self._task.id, key, text])
+            self._journal.flush()
 
 
 class Middleware:

@@ -43,7 +43,8 @@ class Resuming(TypedDict, total=False):
 class Workflow:
     """Nodes wired by their annotations. `storage` is a SQLite file, a Postgres URL, or None for memory.
 
-    Its runs are stored under `name`, which is that of its first node unless given.
+    Its runs are stored under `name`, which is that of its first node unless given. With `batch_writes`, for
+    nodes that may safely run again, steps are stored only at `run.flush()` or `run.once()`, and at rest.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Workflow:
         max_steps: int = 20_000,
         max_parallel: int = 32,
         keep_finished: bool = True,
+        batch_writes: bool = False,
     ) -> None:
         graph = Graph(nodes)
         for each in middleware:
@@ -65,7 +67,7 @@ class Workflow:
         if not all(isinstance(limit, int) and limit > 0 for limit in (max_steps, max_parallel)):
             raise InputError("max_steps and max_parallel must be positive whole numbers")
         self.name = check_name("a workflow's name", name or graph.node_of[graph.starts[0].__name__].name)
-        self._plan = Plan(self.name, graph, middleware, max_steps, max_parallel, keep_finished)
+        self._plan = Plan(self.name, graph, middleware, max_steps, max_parallel, keep_finished, batch_writes)
         self._resources = dict(resources or {})
         self.storage = open_storage(storage)
         self._owns_storage = self.storage is not storage
