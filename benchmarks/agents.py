@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 import langchain.agents
+import openai
 import pydantic_ai
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -54,10 +55,6 @@ def add(a: int, b: int) -> int:
 
 
 def bare(port: int):
-    """The two requests alone.
-
-    What a turn takes beyond them is the framework's own time, its SDK's included.
-    """
     connection = http.client.HTTPConnection("127.0.0.1", port)
 
     def turn(session):
@@ -65,6 +62,17 @@ def bare(port: int):
             connection.request("POST", "/", json.dumps({"messages": [{"role": role}]}).encode())
             connection.getresponse().read()
         return "It is 3."
+
+    return turn
+
+
+def sdk_alone():
+    """All three use this SDK. What a turn takes beyond its two least requests is the framework's own time."""
+    create = openai.OpenAI().chat.completions.create
+
+    def turn(session):
+        answers = [create(model="instant", messages=[{"role": role}]) for role in ("user", "tool")]
+        return answers[-1].choices[0].message.content
 
     return turn
 
@@ -116,7 +124,8 @@ def main() -> None:
     os.environ.update(OPENAI_BASE_URL=f"http://127.0.0.1:{server.server_port}/v1", OPENAI_API_KEY="none")
     with tempfile.TemporaryDirectory() as folder:
         contenders = {
-            "bare": bare(server.server_port),
+            "two bare requests": bare(server.server_port),
+            "two requests by the SDK": sdk_alone(),
             "ragkit": ours(Path(folder, "a")),
             "ragkit, 5,000 archived a session": ours(Path(folder, "b"), 5_000),
             "LangGraph": langgraph(Path(folder, "c"), "async"),
@@ -130,11 +139,11 @@ def main() -> None:
                     started = time.perf_counter()
                     assert take_turn(str(session)) == "It is 3."
                     times[name, turn].append((time.perf_counter() - started) * 1000)
-    floor = median(times["bare", TURNS - 1])
-    print(f"Own milliseconds, less {floor:.2f} for the requests: the first turn, the last, and all {TURNS}")
-    for name in list(contenders)[1:]:
-        own = [median(times[name, turn]) - floor for turn in range(TURNS)]
-        print(f"{name:36}{own[0]:7.1f}{own[-1]:7.1f}{median(own):7.1f}")
+    medians = {name: [median(times[name, turn]) for turn in range(TURNS)] for name in contenders}
+    floor = median(medians["two requests by the SDK"])
+    print(f"Milliseconds: the first turn, turn {TURNS}, the median turn, and that less the SDK's time")
+    for name, own in medians.items():
+        print(f"{name:36}{own[0]:7.1f}{own[-1]:7.1f}{median(own):7.1f}{median(own) - floor:7.1f}")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ import queue
 import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeVar
 
 from ragkit.errors import RagkitError
@@ -91,25 +91,32 @@ def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
 
 async def in_thread(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
     """A thread cannot be stopped, so if this is cancelled, it waits for `function` before it raises."""
-    work = partial(contextvars.copy_context().run, function, *arguments, **keywords)
+    context = contextvars.copy_context()
+
+    def work() -> T:
+        try:
+            return context.run(function, *arguments, **keywords)
+        except StopIteration as error:  # a future cannot hold this one, and would never finish
+            raise RuntimeError("a function raised StopIteration") from error
+
     caller = _caller.get()
     if caller is None or not caller.is_free or asyncio.get_running_loop() is not _loop()[0]:
         return await finishing(asyncio.wrap_future(_pool().submit(work)))
-    result: Future[T] = Future()
+    result: asyncio.Future[T] = (loop := _loop()[0]).create_future()
 
     def job() -> None:
         try:
-            result.set_result(work())
+            loop.call_soon_threadsafe(result.set_result, work())
         except (KeyboardInterrupt, SystemExit):
-            result.cancel()
+            loop.call_soon_threadsafe(result.cancel)
             raise
         except BaseException as error:
-            result.set_exception(error)
+            loop.call_soon_threadsafe(result.set_exception, error)
 
     caller.is_free = False
     caller.jobs.put(job)
     try:
-        return await finishing(asyncio.wrap_future(result))
+        return await finishing(result)
     finally:
         caller.is_free = True
 

@@ -10,10 +10,10 @@ from ragkit.filters import Where, parse
 from ragkit.records import Hit, Vectors
 from ragkit.store import Store, check_k
 
-VECTOR_WEIGHT = 0.6
-MIN_CANDIDATES = 100
+VECTOR_WEIGHT = 0.65
+MIN_CANDIDATES = 50
 FEEDBACK_HITS, FEEDBACK_WEIGHT = 3, 0.75
-_FIRST_CANDIDATES = 20
+_FIRST_CANDIDATES = 10
 
 
 def hybrid_search(store: Store, query: str, vector: ArrayLike, k: int = 10, where: Where = None) -> list[Hit]:

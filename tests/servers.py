@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from huggingface_hub import snapshot_download
 
 PASSWORD = "s3cret/p@ss"
 
@@ -101,3 +102,28 @@ class Chroma(Server):
         program = Path(sys.executable).with_name("chroma")
         self.command = [program, "run", "--path", "data", "--host", "127.0.0.1", "--port", str(self.port)]
         self.url = f"chroma://127.0.0.1:{self.port}"
+
+
+class Ollama(Server):
+    """With SmolLM2-135M-Instruct, as `smol`."""
+
+    kill_signal = signal.SIGTERM  # so that it ends the model's process too
+
+    def __init__(self):
+        if not (program := shutil.which("ollama", path=os.environ.get("OLLAMA_BIN"))):
+            pytest.skip("needs Ollama: set OLLAMA_BIN to the folder of its program")
+        super().__init__()
+        self.url = f"http://127.0.0.1:{self.port}"
+        settings = [f"HOME={self.folder}", f"OLLAMA_MODELS={self.folder}/models", f"OLLAMA_HOST={self.url}"]
+        self.command = ["env", *settings, "OLLAMA_NO_CLOUD=1", program, "serve"]
+
+    def start(self):
+        super().start()
+        files = snapshot_download(
+            "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"]
+        )
+        shutil.copytree(files, self.folder / "smol")  # Ollama follows no links
+        (self.folder / "Modelfile").write_text("FROM ./smol")
+        subprocess.run(
+            [*self.command[:-1], "create", "smol"], cwd=self.folder, check=True, capture_output=True
+        )

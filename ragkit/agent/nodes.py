@@ -31,7 +31,7 @@ class Answered(Event):
 
 async def prepare(event: Start, run: Run) -> Ready:
     turn = await Turn.of(run)
-    parts, message = turn.parts, Message.from_json(run.state["message"])
+    parts, message = turn.parts, Message.from_stored(run.state["message"])
     earlier = turn.messages
     if earlier and earlier[-1].id == message.id:  # this node has begun before
         earlier = earlier[:-1]

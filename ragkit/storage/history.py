@@ -5,7 +5,7 @@ from typing import Protocol
 
 from sqlalchemy import bindparam, delete, false, select, text, true, update
 
-from ragkit.errors import InputError, StorageError
+from ragkit.errors import StorageError
 from ragkit.messages import Message
 from ragkit.storage.database import StorageLike, open_storage
 from ragkit.storage.schema import messages
@@ -53,8 +53,8 @@ class SqlMessageStore:
     def load(self, session: str, *, archived: bool = False) -> list[Message]:
         stored = self.storage.execute(_ALL if archived else _WINDOW, {"of": session})
         try:
-            return [Message.from_json(text) for (text,) in stored]
-        except InputError as error:
+            return [Message.from_stored(text) for (text,) in stored]
+        except (ValueError, KeyError, TypeError) as error:
             raise StorageError(f"the history in {self.storage.name} is damaged: {error}") from error
 
     def has(self, session: str, id: str) -> bool:

@@ -54,11 +54,14 @@ class Draft(MutableMapping[str, Any]):
         self._stored = stored
         self._read: dict[str, str | None] = {}
         self._own: dict[str, Any] = {}
+        self._unchanging: dict[str, Any] = {}  # what was read and cannot have been changed in place
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._own:
             text = self._read[key] = self._stored.get(key)
             self._own[key] = _DELETED if text is None else loads(text)
+            if not isinstance(self._own[key], (list, dict)):
+                self._unchanging[key] = self._own[key]
         if (value := self._own[key]) is _DELETED:
             raise KeyError(key)
         return value
@@ -85,6 +88,8 @@ class Draft(MutableMapping[str, Any]):
         """Merged with what other branches have stored since this step read the same keys."""
         changes: Changes = {}
         for key, value in self._own.items():
+            if key in self._unchanging and value is self._unchanging[key]:
+                continue
             text = None if value is _DELETED else checked(f"state[{key!r}]", value)
             now = self._stored.get(key)
             if key in self._read and text == self._read[key]:
