@@ -1,4 +1,4 @@
-"""Clients of the model vendors' SDKs, and their errors as ragkit's."""
+"""Other services' SDKs: loading them, their addresses, and their errors as ragkit's."""
 
 import importlib
 import os
@@ -12,11 +12,11 @@ from ragkit.errors import RagkitError
 _NO_KEY = "none"  # the SDK insists on a key, which a local server does not need
 
 
-def sdk(name: str, error: type[RagkitError]) -> Any:
+def sdk(name: str, error: type[RagkitError], needed_by: str = "this model") -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as cause:
-        raise error(f"this model needs: pip install {name}") from cause
+        raise error(f"{needed_by} needs: pip install {name.partition('.')[0]}") from cause
 
 
 def ollama() -> dict[str, Any]:
@@ -42,11 +42,11 @@ def openai_arguments(base_url: str | None, api_key: str | None) -> dict[str, Any
 
 
 @contextmanager
-def failing_as(error: type[RagkitError], model: str) -> Iterator[None]:
+def failing_as(error: type[RagkitError], name: str, kind: str = "model") -> Iterator[None]:
     try:
         yield
     except RagkitError:
         raise
     except Exception as cause:
         detail = f" ({cause.__cause__})" if cause.__cause__ and str(cause.__cause__) else ""
-        raise error(f"the model {model} failed: {type(cause).__name__}: {cause}{detail}"[:2000]) from cause
+        raise error(f"the {kind} {name} failed: {type(cause).__name__}: {cause}{detail}"[:2000]) from cause

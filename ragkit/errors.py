@@ -57,6 +57,10 @@ class ModelError(RagkitError):
     """A language model cannot be reached, refuses the request, or gives no usable answer."""
 
 
+class ChannelError(RagkitError):
+    """A stream's events cannot be sent or received."""
+
+
 class DecisionError(InputError):
     """There is no such call or turn to resume. Nothing was changed."""
 

@@ -49,7 +49,7 @@ def test_the_readmes_first_search_finds_its_answer(capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
         assert (page.parent / target).exists()
         if anchor:
             assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()

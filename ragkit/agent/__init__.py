@@ -4,7 +4,14 @@ from ragkit.agent.agent import Agent
 from ragkit.agent.approval import Approval, Decision
 from ragkit.agent.calculator import Calculator
 from ragkit.agent.knowledge import Knowledge, Retrieval
-from ragkit.agent.output import (
+from ragkit.agent.recollection import LongTermMemory
+from ragkit.agent.sessions import Sessions
+from ragkit.agent.tools import Tool, ToolContext, tool
+from ragkit.agent.window import SlidingWindow, Summarise, Window
+from ragkit.storage.history import MessageStore, SqlMessageStore
+from ragkit.storage.sessions import Session
+from ragkit.streaming.chunks import (
+    Activity,
     AgentState,
     Chunk,
     Custom,
@@ -18,14 +25,9 @@ from ragkit.agent.output import (
     ToolCalled,
     ToolReturned,
 )
-from ragkit.agent.recollection import LongTermMemory
-from ragkit.agent.sessions import Sessions
-from ragkit.agent.tools import Tool, ToolContext, tool
-from ragkit.agent.window import SlidingWindow, Summarise, Window
-from ragkit.storage.history import MessageStore, SqlMessageStore
-from ragkit.storage.sessions import Session
 
 __all__ = [
+    "Activity",
     "Agent",
     "AgentState",
     "Approval",

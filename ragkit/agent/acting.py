@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from ragkit.agent.approval import Call
-from ragkit.agent.output import Custom, ToolCall, ToolReturned
 from ragkit.agent.tools import BoundTool, ToolContext, as_text
 from ragkit.agent.turn import Turn, with_status
 from ragkit.bridge import call, finishing, is_async
@@ -17,6 +16,7 @@ from ragkit.events import ToolRan, emit, logger
 from ragkit.filters import from_json
 from ragkit.messages import Message
 from ragkit.metadata import storable
+from ragkit.streaming.chunks import Activity, Custom, ToolCall, ToolReturned
 from ragkit.workflow import Event, Run
 from ragkit.workflow.journal import Halted
 
@@ -91,14 +91,15 @@ def _context(request: Message, turn: Turn, run: Run) -> ToolContext:
         from_json(run.state["where"]),
         turn.values,
         str(request.call_id),
-        partial(_send, run),
+        partial(_send, run, Custom),
+        partial(_send, run, Activity),
         run.state,
     )
 
 
-def _send(run: Run, name: str, value: Any) -> None:
+def _send(run: Run, kind: type[Custom | Activity], name: str, value: Any) -> None:
     with suppress(Halted):  # a tool must not be cut off because nobody listens
-        run.emit(Custom(name, value))
+        run.emit(kind(name, value))
 
 
 def abandoned(request: Message) -> list[Message]:
@@ -118,10 +119,8 @@ def _rejected(request: Message, reason: str) -> list[Message]:
 def _closed(request: Message, status: str, text: str) -> list[Message]:
     if len(text) > MAX_RESULT:
         text = f"{text[:MAX_RESULT]}\n[cut: {len(text) - MAX_RESULT:,} more characters]"
-    return [
-        with_status(request, status),
-        Message.tool_result(request, storable(text), is_error=status != "done"),
-    ]
+    result = Message.tool_result(request, storable(text), is_error=status != "done")
+    return [with_status(request, status), with_status(result, status)]
 
 
 async def _saved(turn: Turn, messages: list[Message]) -> list[Message]:

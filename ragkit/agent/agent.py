@@ -15,7 +15,6 @@ from ragkit.agent import recollection
 from ragkit.agent.approval import Decision, answers_for
 from ragkit.agent.knowledge import Knowledge, Retrieval, numbered
 from ragkit.agent.nodes import NODES
-from ragkit.agent.output import AgentState, Chunk, Finished, StepFinished, StepStarted, ToolCall
 from ragkit.agent.search_tool import SearchTool
 from ragkit.agent.sessions import WORKFLOW, Sessions
 from ragkit.agent.tools import BoundTool
@@ -32,6 +31,7 @@ from ragkit.providers.base import schema_of
 from ragkit.storage import StorageLike
 from ragkit.storage.history import MessageStore, SqlMessageStore
 from ragkit.storage.sessions import Session, SessionTable
+from ragkit.streaming.chunks import AgentState, Chunk, Finished, StepFinished, StepStarted, ToolCall
 from ragkit.workflow import State, Workflow
 
 M = TypeVar("M", bound=BaseModel)

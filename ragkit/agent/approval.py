@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any, Literal
 
-from ragkit.agent.output import ToolCall
 from ragkit.agent.tools import BoundTool
 from ragkit.bridge import call
 from ragkit.errors import DecisionError, InputError
 from ragkit.plain_json import checked
+from ragkit.streaming.chunks import ToolCall
 from ragkit.workflow import Event, Middleware, Node
 
 Decision = Literal["approve", "reject"] | Mapping[str, Any]

@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 from ragkit import metadata
 from ragkit.agent.frames import framed, inert
-from ragkit.agent.output import Source
 from ragkit.agent.window import transcript
 from ragkit.bridge import call
 from ragkit.errors import InputError, ModelError
@@ -21,6 +20,7 @@ from ragkit.events import logger
 from ragkit.filters import Filter
 from ragkit.messages import Message
 from ragkit.providers import Provider
+from ragkit.streaming.chunks import Source
 
 MAX_QUERY = 4_000
 INSTRUCTIONS = (

@@ -9,7 +9,6 @@ from functools import partial
 from ragkit.agent import knowledge, recollection
 from ragkit.agent.acting import Ready, abandoned, act
 from ragkit.agent.approval import Call
-from ragkit.agent.output import Retrieved, TextDelta, ToolCall, ToolCalled
 from ragkit.agent.prompt import prompt_of
 from ragkit.agent.turn import Turn, with_status
 from ragkit.agent.window import shrunk
@@ -20,6 +19,7 @@ from ragkit.messages import Message
 from ragkit.metadata import storable
 from ragkit.providers import Request, Response
 from ragkit.providers.base import until_valid
+from ragkit.streaming.chunks import Retrieved, TextDelta, ToolCall, ToolCalled
 from ragkit.workflow import Event, Run, Start, Stop
 
 _RETRIES = 2

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from ragkit.agent import knowledge
 from ragkit.agent.frames import framed, inert
-from ragkit.agent.output import Source
 from ragkit.agent.turn import Turn
 from ragkit.agent.window import is_summary
 from ragkit.bridge import call
 from ragkit.messages import Message
+from ragkit.streaming.chunks import Source
 
 
 async def prompt_of(turn: Turn, question_id: str, sources: Sequence[Source], memories: str) -> list[Message]:

@@ -39,6 +39,8 @@ class ToolContext:
     call_id: str
     emit: Callable[[str, Any], None]
     """Send a name and a value to the stream, as a Custom chunk."""
+    report: Callable[[str, dict[str, Any]], None]
+    """Send how some work stands, as an Activity."""
     turn_state: MutableMapping[str, Any] = field(repr=False)
     """That of the turn's workflow run."""
 

@@ -11,7 +11,6 @@ from pydantic_core import to_jsonable_python
 
 from ragkit.agent.knowledge import Knowledge, Retrieval
 from ragkit.agent.metering import Metered
-from ragkit.agent.output import ToolCall
 from ragkit.agent.tools import BoundTool
 from ragkit.agent.window import Window, is_summary
 from ragkit.bridge import finishing, in_thread
@@ -22,6 +21,7 @@ from ragkit.providers import Config, Provider, Usage
 from ragkit.providers.types import MALFORMED
 from ragkit.storage.history import MessageStore
 from ragkit.storage.sessions import Session, SessionTable
+from ragkit.streaming.chunks import ToolCall
 from ragkit.workflow import Run
 
 

@@ -1,4 +1,4 @@
-"""What a turn gives back: its state, and the chunks of its stream."""
+"""The chunks of an agent's stream, and the state that it ends with."""
 
 import re
 from dataclasses import dataclass
@@ -98,6 +98,15 @@ class Custom:
 
 
 @dataclass(frozen=True)
+class Activity:
+    """How some work stands. It replaces the run's earlier one of that name, and is never stored."""
+
+    type: ClassVar = "activity"
+    name: str
+    content: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class StepStarted:
     type: ClassVar = "step_started"
     name: str
@@ -117,4 +126,14 @@ class Finished:
     state: AgentState
 
 
-Chunk = TextDelta | Retrieved | ToolCalled | ToolReturned | Custom | StepStarted | StepFinished | Finished
+Chunk = (
+    TextDelta
+    | Retrieved
+    | ToolCalled
+    | ToolReturned
+    | Custom
+    | Activity
+    | StepStarted
+    | StepFinished
+    | Finished
+)
