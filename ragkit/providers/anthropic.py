@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -10,10 +11,12 @@ from ragkit.endpoints import sdk
 from ragkit.errors import ModelError
 from ragkit.messages import Message
 from ragkit.metadata import storable
-from ragkit.providers.sdk import SdkProvider
+from ragkit.providers.sdk import SdkProvider, sendable_id, sendable_name
 from ragkit.providers.types import Config, Request, Response, Usage, tool_call
 
 DEFAULT_MAX_TOKENS = 4096  # the API requires one
+_MAX_UNSTREAMED = 8192  # past this, for some models, the SDK refuses to wait for a whole answer
+_CALL_ID = r"[A-Za-z0-9_-]{1,64}"
 _THINKING = "thinking_blocks"  # signed, and must be sent back as they came
 _INSTRUCTING = ("system", "developer")
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -23,6 +26,12 @@ class Anthropic(SdkProvider):
     """Its key and address default to ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL."""
 
     _library = "anthropic"
+
+    async def respond(self, request: Request) -> Response:
+        if (request.config.max_tokens or self.config.max_tokens or 0) <= _MAX_UNSTREAMED:
+            return await super().respond(request)
+        (response,) = [item async for item in self.respond_streaming(request) if isinstance(item, Response)]
+        return replace(response, raw=self._assembled(response.raw))
 
     def _endpoint(self, library: Any) -> Any:
         return library.AsyncAnthropic(**self._arguments).messages
@@ -75,7 +84,9 @@ class Anthropic(SdkProvider):
         for event in events:
             counts = event.get("message", event).get("usage") or {}  # each is the total so far
             body["usage"] |= {name: count for name, count in counts.items() if count is not None}
-            if event["type"] == "content_block_start":
+            if event["type"] == "message_start":
+                body = event["message"] | body
+            elif event["type"] == "content_block_start":
                 blocks[event["index"]] = dict(event["content_block"])
             elif event["type"] == "content_block_delta":
                 block = blocks[event["index"]]
@@ -113,10 +124,10 @@ def _messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
 
 
 def _blocks(message: Message) -> Iterator[dict[str, Any]]:
-    id = re.sub(r"[^A-Za-z0-9_-]", "_", message.call_id or "")  # another vendor may have made it
+    id = message.call_id and sendable_id(message.call_id, _CALL_ID)
     yield from message.extras.get(_THINKING, ())
     if message.role == "tool_call":
-        yield {"type": "tool_use", "id": id, "name": message.tool, "input": message.arguments}
+        yield {"type": "tool_use", "id": id, "name": sendable_name(message.tool), "input": message.arguments}
     elif message.role == "tool_result":
         yield {
             "type": "tool_result",

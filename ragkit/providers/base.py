@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from ragkit.bridge import iterate, wait_for
 from ragkit.errors import InputError, ModelError
@@ -61,12 +62,23 @@ class Provider(ABC):
         return wait_for(self.astructured(output, prompt, retries=retries, **config))
 
 
+class _WithItems(GenerateJsonSchema):
+    """OpenAI refuses an array that has only `prefixItems`, as that of a tuple or a named tuple has."""
+
+    def generate_inner(self, schema: Any) -> dict[str, Any]:
+        made = super().generate_inner(schema)
+        array = self.definitions.get(self.json_to_defs_refs.get(made.get("$ref")), made)  # type: ignore[arg-type]
+        if array.get("type") == "array" and "items" not in array:
+            array["items"] = {"anyOf": list(array["prefixItems"])} if array.get("prefixItems") else {}
+        return made
+
+
 def schema_of(output: Any) -> dict[str, Any]:
     if not (isinstance(output, type) and issubclass(output, BaseModel)):
         raise InputError(
             f"structured takes a pydantic model's class and then the message, not {output!r} first"
         )
-    return output.model_json_schema()
+    return output.model_json_schema(schema_generator=_WithItems)
 
 
 def parse(output: type[M], text: str) -> M:

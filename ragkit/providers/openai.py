@@ -1,17 +1,17 @@
 """OpenAI's Chat Completions, which Ollama, Gemini, vLLM and others speak too."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from ragkit.endpoints import is_openai, openai_arguments
 from ragkit.messages import Message
 from ragkit.metadata import storable
-from ragkit.providers.sdk import SdkProvider
+from ragkit.providers.sdk import SdkProvider, sendable_id, sendable_name
 from ragkit.providers.types import Config, Request, Response, Usage, tool_call
 
 _SIGNATURE = "extra_content"  # Gemini's, which it must get back with the call
+_CALL_ID = r".{1,40}"
 
 
 class OpenAI(SdkProvider):
@@ -91,12 +91,14 @@ def _messages(messages: Sequence[Message], developer: str) -> list[dict[str, Any
         if message.role == "tool_call":
             if not sent or sent[-1]["role"] != "assistant":
                 sent.append({"role": "assistant", "content": None})
-            function = {"name": message.tool, "arguments": json.dumps(message.arguments)}
+            function = {"name": sendable_name(message.tool), "arguments": json.dumps(message.arguments)}
             signature = {_SIGNATURE: message.extras[_SIGNATURE]} if _SIGNATURE in message.extras else {}
-            call = {"id": message.call_id, "type": "function", "function": function, **signature}
+            id = sendable_id(message.call_id, _CALL_ID)
+            call = {"id": id, "type": "function", "function": function, **signature}
             sent[-1].setdefault("tool_calls", []).append(call)
         elif message.role == "tool_result":
-            sent.append({"role": "tool", "tool_call_id": message.call_id, "content": message.content})
+            id = sendable_id(message.call_id, _CALL_ID)
+            sent.append({"role": "tool", "tool_call_id": id, "content": message.content})
         elif message.content:
             sent.append(
                 {
@@ -108,5 +110,5 @@ def _messages(messages: Sequence[Message], developer: str) -> list[dict[str, Any
 
 
 def _format(schema: dict[str, Any]) -> dict[str, Any]:
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", schema.get("title") or "answer")[:64]
+    name = sendable_name(schema.get("title") or "answer")
     return {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}

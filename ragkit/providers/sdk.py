@@ -1,7 +1,9 @@
 """What the providers on vendors' SDKs have in common."""
 
 import asyncio
+import hashlib
 import inspect
+import re
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
@@ -87,3 +89,15 @@ class SdkProvider(Provider):
             live = {other: client for other, client in self._clients.items() if not other.is_closed()}
             self._clients = live | {loop: self._endpoint(sdk(self._library, ModelError)).with_raw_response}
         return self._clients[loop]
+
+
+def sendable_name(name: str | None) -> str:
+    """A model may invent a tool's name that its own vendor refuses to be sent."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name or "")[:64]
+
+
+def sendable_id(id: str | None, accepted: str) -> str:
+    """A call's id if it matches the pattern, and otherwise a stand-in. Another vendor may have made it."""
+    if id and re.fullmatch(accepted, id):
+        return id
+    return f"call_{hashlib.sha256(str(id).encode()).hexdigest()[:32]}"

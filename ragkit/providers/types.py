@@ -33,7 +33,11 @@ class Config(BaseModel):
     def updated(self, overrides: "Config | Mapping[str, Any] | None") -> Self:
         if not overrides:
             return self
+        if not isinstance(overrides, (Config, Mapping)):
+            raise InputError(f"the model's config is a Config or a dict, not {overrides!r}")
         given = overrides.model_dump(exclude_unset=True) if isinstance(overrides, Config) else dict(overrides)
+        if isinstance(given.get("extra"), Mapping):
+            given["extra"] = {**self.extra, **given["extra"]}
         try:
             return self.model_validate(self.model_dump(exclude_unset=True) | given)
         except ValidationError as error:
