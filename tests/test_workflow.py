@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from ragkit import BusyError, Document, InputError, RagkitError, WorkflowError, events
+from ragkit import BusyError, Document, InputError, RagkitError, StorageError, WorkflowError, events
 from ragkit.telemetry import instrument
 from ragkit.workflow import Event, Middleware, Run, Start, State, Stop, Workflow
 
@@ -337,3 +337,116 @@ def test_spans_nest_and_hold_no_text(index, memory):
         }.items()
     )
     assert "secret" not in "".join(span.to_json() for span in spans)
+
+
+@pytest.mark.parametrize("kind", ["sync", "async"])
+def test_branches_that_stop_at_once_give_one_result(storage, kind):
+    everyone = threading.Barrier(4, timeout=10)
+
+    def together(event: Part, run: Run) -> Stop:
+        run.state["count"] += 1
+        everyone.wait()
+        return Stop(result="won")
+
+    async def in_turn(event: Part, run: Run) -> Stop:
+        return Stop(result="won")
+
+    flow = Workflow([spread, together if kind == "sync" else in_turn], storage=storage)
+    assert {flow.run({"parts": 4, "count": 0}).result for _ in range(5)} == {"won"}
+    assert {run.status for run in flow.runs()} == {"done"}
+
+
+def test_a_subclass_of_stop_keeps_its_fields_and_its_result():
+    class Done(Stop):
+        n: int
+
+    def finish(event: Start, run: Run) -> Done:
+        return Done(n=1, **run.state)
+
+    assert Workflow([finish]).run().result == {"n": 1}
+    assert Workflow([finish]).run({"result": "a"}).result == {"n": 1, "result": "a"}
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+def test_a_join_runs_though_every_branch_gives_nothing(parts):
+    def skip(event: Part, run: Run) -> Square | None:
+        return None
+
+    assert Workflow([spread, skip, gather]).run({"parts": parts}).result == []
+
+
+@pytest.mark.parametrize("ender", ["fork", "join"])
+def test_none_ends_a_loop_outside_its_branches(ender):
+    def fork(event: Start | Draft, run: Run) -> list[Part] | None:
+        return None if isinstance(event, Draft) else [Part(n=1), Part(n=2)]
+
+    def square(event: Part, run: Run) -> Square:
+        return Square(n=event.n)
+
+    def again(squares: list[Square], run: Run) -> Draft | None:
+        run.state["joined"] += 1
+        return None if ender == "join" else Draft(text="")
+
+    assert Workflow([fork, square, again], max_steps=20).run({"joined": 0}) == {"joined": 1}
+
+
+def test_a_nodes_own_storage_error_loses_no_progress(storage):
+    log = []
+
+    def pay(event: Start, run: Run) -> Part:
+        log.append("paid")
+        return Part(n=0)
+
+    def look_up(event: Part, run: Run) -> Stop:
+        run.once("mail", lambda: log.append("mailed"))
+        if run.resources:
+            raise StorageError("another database is down")
+        return Stop()
+
+    flow = Workflow([pay, look_up], storage=storage)
+    with pytest.raises(StorageError):
+        flow.run(id="a", resources={"down": True})
+    assert (flow.resume("a").status, log) == ("done", ["paid", "mailed"])
+
+
+def test_the_answer_that_a_step_failed_with_can_be_corrected(storage):
+    def ask(event: Part, run: Run) -> Square:
+        return Square(n=run.interrupt("?", id=f"q{event.n}")["n"])
+
+    flow = Workflow([spread, ask, gather], storage=storage)
+    flow.run({"parts": 2}, id="a")
+    with pytest.raises(KeyError):
+        flow.resume("a", {"m": 1}, interrupt="q0")
+    with pytest.raises(WorkflowError, match="say which"):
+        flow.resume("a", {"n": 1})
+    assert list(flow.resume("a", {"n": 1}, interrupt="q0").requests) == ["q1"]
+    with pytest.raises(KeyError):
+        flow.resume("a", {"m": 2})
+    assert flow.resume("a", {"n": 2}).result == [1, 2]
+
+
+def test_an_interrupt_that_could_get_anothers_answer_is_refused():
+    def same_id(event: Part, run: Run) -> Square:
+        run.interrupt(event.n, id="approve")
+
+    async def in_effect(event: Start, run: Run) -> Stop:
+        await run.aonce("ask", lambda: run.interrupt("?"))
+
+    with pytest.raises(WorkflowError, match="two interrupts wait with the id 'approve'"):
+        Workflow([spread, same_id, gather]).run({"parts": 2})
+    for flow in (Workflow([in_effect]), alone(lambda run: run.once("ask", lambda: run.interrupt("?")))):
+        with pytest.raises(InputError, match="a side effect cannot interrupt"):
+            flow.run()
+
+
+def test_a_run_whose_event_has_changed_still_waits(storage):
+    class Draft(Event):
+        body: str
+
+    def changed(event: Start | Draft, run: Run) -> Stop: ...
+
+    flow = Workflow([write, review], storage=storage)
+    flow.run(id="a")
+    with pytest.raises(WorkflowError, match=r"Draft, whose fields have changed since: .*body"):
+        Workflow([changed], storage=storage, name="write").resume("a", {})
+    assert flow.resume("a", {}).result == "hello"

@@ -168,3 +168,35 @@ def test_bad_storage_names_its_cause_and_no_password(tmp_path, postgres):
         with pytest.raises((StorageError, InputError), match=cause) as raised:
             Storage(location)
         assert "hunter2" not in str(raised.value)
+
+
+def test_flush_stores_batched_steps(durable, tmp_path):
+    def first(event: Start, run: Run) -> Part:
+        note(run, "first")
+        return Part(n=0)
+
+    async def second(event: Part, run: Run) -> Stop:
+        await run.flush()
+        return os._exit(0) if run.resources["dies"] else Stop()
+
+    resources = {"trail": tmp_path / "trail", "dies": True}
+    flow = Workflow([first, second], storage=durable, resources=resources, batch_writes=True)
+    (worker := processes.Process(target=flow.run, kwargs={"id": "a"})).start()
+    worker.join()
+    assert flow.resume("a", resources={"dies": False}).status == "done"
+    assert (tmp_path / "trail").read_text() == "first\n"
+
+
+def test_a_write_that_is_stored_but_reported_as_failed_is_not_undone(durable, tmp_path, monkeypatch):
+    def unacknowledged(lease, *entries, append=runs.Lease.append):
+        append(lease, *entries)
+        raise StorageError("the connection was lost")
+
+    def pay(event: Start, run: Run) -> Stop:
+        return Stop(result=run.once("pay", lambda: note(run, "paid")))
+
+    flow = Workflow([pay], storage=durable, resources={"trail": tmp_path / "trail"})
+    with monkeypatch.context() as patch, pytest.raises(StorageError):
+        patch.setattr(runs.Lease, "append", unacknowledged)
+        flow.run(id="a")
+    assert (flow.resume("a").status, (tmp_path / "trail").read_text()) == ("done", "paid\n")

@@ -33,6 +33,7 @@ class Plan:
     max_parallel: int
     keep_finished: bool
     batch_writes: bool
+    on_unfinished: Callable[[Mapping[str, Any]], Any] | None
 
     def __post_init__(self) -> None:
         self.before = [each.before for each in self.middleware if hasattr(each, "before")]
@@ -63,25 +64,32 @@ class Execution:
         self._is_halting = self._is_cancelled = False
 
     async def finish(self) -> State:
-        started, id, status = time.perf_counter(), self._lease.id, "stopped"
+        started, id = time.perf_counter(), self._lease.id
+        status: Status = "stopped"
         events.emit(events.RunStarted(self._plan.name, id))
-        saves = True
         try:
             await self._schedule()
             status = "interrupted" if self._progress.tasks else "done"
         except Exception as error:
             status = "failed"
-            saves = not isinstance(error, StorageError)  # a write that failed may yet have been stored
             error.add_note(f"in the workflow run {id}")
             raise
         finally:
             try:
-                await in_thread(self._release, status, saves)
+                await self._rest(status)
             finally:
                 events.emit(events.RunFinished(self._plan.name, id, status, time.perf_counter() - started))
         return self._progress.state(id, "interrupted" if self._progress.tasks else "done")
 
-    def _release(self, status: Status, saves: bool) -> None:
+    async def _rest(self, status: Status) -> None:
+        try:
+            if status != "done" and self._plan.on_unfinished:
+                await finishing(call(self._plan.on_unfinished, self._resources))
+        finally:
+            await in_thread(self._release, status)
+
+    def _release(self, status: Status) -> None:
+        saves = status == "done" or not self._journal.is_in_doubt
         try:
             if status == "done" and not self._plan.keep_finished:
                 self._lease.delete()
@@ -118,7 +126,8 @@ class Execution:
                 each.cancel()
             if running:
                 await finishing(asyncio.gather(*running, return_exceptions=True))
-        if failure:
+        # Stop cancels the other branches, which is no failure.
+        if failure and (self._progress.result is None or isinstance(failure, Exception)):
             raise failure
 
     def _unjoined(self, tasks: Iterable[Task]) -> list[list[Task]]:
@@ -192,8 +201,8 @@ class Execution:
             outcome = "done"
             return following
         except Paused as paused:
+            await store(self._ask, tasks[0], *paused.args)
             outcome = "interrupted"
-            await store(self._journal.record, ["ask", tasks[0].id, *paused.args])
             return []
         except (Halted, asyncio.CancelledError) as stop:
             outcome = "stopped"
@@ -212,17 +221,24 @@ class Execution:
                     f"node {node.name} returned a {type(event).__name__}, against its annotation"
                 )
             if isinstance(event, Stop):
-                own = event.model_dump(mode="json", exclude={"result"}) if type(event) is not Stop else None
-                return [], checked("the result", own or event.result)
-        if not listed and returned is not None:
-            joins = [each for each in self._plan.graph.downstream(node.gives, past_joins=False) if each.joins]
-            return [(join.takes[0].__name__, None) for join in joins[:1]], None
+                return [], checked("the result", _result_of(event))
+        if not listed and (join := self._plan.graph.join_to_wake(node, returned_none=returned is None)):
+            return [(join.takes[0].__name__, None)], None
         return [(type(event).__name__, encode(event)) for event in listed], None
+
+    def _ask(self, task: Task, name: str, request: str) -> None:
+        with self._journal.lock:
+            if any(each.request and each.request[0] == name for each in self._progress.tasks.values()):
+                raise WorkflowError(f"two interrupts wait with the id {name!r}: give each branch its own")
+            if self._progress.result is None:
+                self._journal.record(["ask", task.id, name, request])
 
     def _commit(
         self, tasks: list[Task], draft: Draft, following: list[Any], result: str | None
     ) -> list[Task]:
         with self._journal.lock:
+            if self._progress.result is not None:  # so its changes cannot conflict either
+                raise Halted
             entry = ["step", [task.id for task in tasks], draft.changes(), following, result]
             # A last step is stored by the snapshot that follows at once.
             is_last = result is not None and len(self._progress.tasks) == len(tasks)
@@ -249,6 +265,13 @@ def encode(event: Event) -> str:
     except ValueError as error:
         problem = " ".join(str(error).split())
     raise WorkflowError(f"the event {type(event).__name__} cannot be stored as JSON: {problem}")
+
+
+def _result_of(stop: Stop) -> Any:
+    """The fields of a subclass make a dict, with `result` among them if that is set."""
+    if type(stop) is Stop or not (own := stop.model_dump(mode="json", exclude={"result"})):
+        return stop.result
+    return own if stop.result is None else own | {"result": stop.result}
 
 
 async def _at_once(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -38,6 +38,8 @@ class Node:
     joins: bool
     """It takes a list: every event of its types, once all branches have got as far as they can."""
     is_async: bool
+    forks: bool = False
+    """It may return a list."""
 
     @classmethod
     def of(cls, given: Any) -> "Node":
@@ -58,7 +60,12 @@ class Node:
         if taken is None or "return" not in hints:
             raise WorkflowError(f"node {name} needs annotations, as in (event: Start, run: Run) -> Stop")
         takes, gives = (tuple(dict.fromkeys(_events(name, hint))) for hint in (taken, hints["return"]))
-        return cls(name, function, takes, gives, get_origin(taken) in (list, Sequence), is_async(function))
+        joins = get_origin(taken) in (list, Sequence)
+        return cls(name, function, takes, gives, joins, is_async(function), _has_list(hints["return"]))
+
+
+def _has_list(hint: Any) -> bool:
+    return get_origin(hint) in (list, tuple, Sequence) or any(map(_has_list, get_args(hint)))
 
 
 def _events(node: str, hint: Any) -> Iterator[type[Event]]:
@@ -86,6 +93,22 @@ class Graph:
                     raise WorkflowError(f"{kind.__name__} has two nodes: {other.name} and {node.name}")
         self.starts = [kind for node in self.nodes for kind in node.takes if issubclass(kind, Start)]
         self._check()
+        self._join_after = {
+            node: next((each for each in self.downstream(node.gives, past_joins=False) if each.joins), None)
+            for node in self.nodes
+        }
+        forked = [kind for node in self.nodes if node.forks for kind in node.gives]
+        self._in_branches = set(self.downstream(forked, past_joins=False))
+
+    def join_to_wake(self, node: Node, *, returned_none: bool) -> Node | None:
+        """The join that must run although `node` has given no event.
+
+        Outside a branch None ends the run, and so it does from the join of a loop.
+        """
+        if (join := self._join_after[node]) is None or not returned_none:
+            return join
+        ends_loop = node.joins and node in self.downstream(join.gives)
+        return join if node in self._in_branches and not ends_loop else None
 
     def _check(self) -> None:
         if not self.starts:

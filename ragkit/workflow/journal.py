@@ -21,6 +21,8 @@ class Journal:
         # A kill loses all of a run in memory, so that is stored only when it comes to rest.
         self._logs = lease.storage.is_durable
         self.writes_each = self._logs and not batches
+        self.is_in_doubt = False
+        """A write failed, so the storage may have an entry that the Progress lacks."""
         self._unwritten: list[str] = []
         self._log_bytes = self._snapshot_bytes = 0
 
@@ -35,6 +37,10 @@ class Journal:
                 self._unwritten.append(dumps(entry))
             return self._progress.apply(entry)
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._unwritten or self.lease.deferred)
+
     def flush(self) -> None:
         """Without `lock` if writes are batched, since the event loop then takes that."""
         with self.lock if self.writes_each else self._flushing:
@@ -46,5 +52,7 @@ class Journal:
         if self._log_bytes > max(_MIN_LOG_BYTES, 2 * self._snapshot_bytes):
             self.lease.save(snapshot := self._progress.snapshot())
             self._log_bytes, self._snapshot_bytes = 0, len(snapshot)
+        self.is_in_doubt = True
         self.lease.append(text)
+        self.is_in_doubt = False
         self._log_bytes += len(text)

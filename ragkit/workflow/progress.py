@@ -19,13 +19,15 @@ class Task:
     id: int
     kind: str
     event: str | None
-    """None wakes a join for a list of no branches."""
+    """None wakes a join for branches that gave it nothing."""
     branch: list[int]
     """Its place in each list of branches above it, which orders a join's events."""
     answers: list[str] = field(default_factory=list)
     effects: dict[str, str] = field(default_factory=dict)
     request: tuple[str, str] | None = None
     """The id and the value of the interrupt at which it waits."""
+    answered: str | None = None
+    """The id of the interrupt that the last of `answers` is for."""
 
 
 @dataclass
@@ -87,9 +89,12 @@ class Progress:
         self.tasks[task].request = (name, request)
 
     def _answer(self, answers: Sequence[Sequence[Any]]) -> None:
-        for task, payload in answers:
-            self.tasks[task].request = None
-            self.tasks[task].answers.append(payload)
+        for id, payload in answers:
+            if (task := self.tasks[id]).request is None:  # it corrects the answer that its step failed with
+                task.answers[-1] = payload
+            else:
+                task.answered, task.request = task.request[0], None
+                task.answers.append(payload)
 
 
 _ENTRIES: dict[str, Any] = {

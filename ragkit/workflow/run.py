@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, MutableMapping
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from ragkit.bridge import call, finishing, in_thread
@@ -13,6 +14,8 @@ from ragkit.workflow.progress import Task
 from ragkit.workflow.state import Draft
 
 T = TypeVar("T")
+
+_in_effect_of: ContextVar["Run | None"] = ContextVar("in_effect_of", default=None)
 
 
 class Paused(BaseException):
@@ -38,8 +41,15 @@ class Run:
         """Send any object to whoever iterates over `events()`."""
         self._task, self._journal, self._asked = task, journal, 0
 
+    @property
+    def follows_crash(self) -> bool:
+        """Whether this process started the run in the place of one whose worker had died."""
+        return self._journal.lease.follows_crash
+
     def interrupt(self, request: Any, *, id: str | None = None) -> Any:
         """Pause the run until it is resumed with an answer. The node then runs again, and this returns it."""
+        if _in_effect_of.get() is self:  # the effect would be begun twice, and later not ask at all
+            raise InputError("a side effect cannot interrupt: call run.interrupt before run.once")
         number, self._asked = self._asked, self._asked + 1
         if number < len(self._task.answers):
             return loads(self._task.answers[number])
@@ -48,7 +58,12 @@ class Run:
     def once(self, key: str, function: Callable[[], T]) -> T:
         """Call `function` and store its result, unless this step has done so under `key` already."""
         if self._is_new(key):
-            if inspect.iscoroutine(result := function()):
+            outside = _in_effect_of.set(self)
+            try:
+                result = function()
+            finally:
+                _in_effect_of.reset(outside)
+            if inspect.iscoroutine(result):
                 result.close()
                 raise InputError(f"the side effect {key!r} is async: await run.aonce(...) instead")
             self._keep(key, result)
@@ -59,6 +74,7 @@ class Run:
         """`once` for async nodes. `function` may be sync or async, and is never cancelled halfway."""
 
         async def effect() -> None:
+            _in_effect_of.set(self)  # in a task of its own
             await in_thread(self._keep, key, await call(function))
 
         if self._is_new(key):
@@ -70,8 +86,8 @@ class Run:
         self._journal.lease.deferred.append(write)
 
     async def flush(self) -> None:
-        """Store what was deferred now, together with any batched steps."""
-        if self._journal.lease.deferred:
+        """Store any batched steps and deferred writes now, in one transaction."""
+        if self._journal.is_behind:
             await in_thread(self._journal.flush)
 
     def _is_new(self, key: str) -> bool:

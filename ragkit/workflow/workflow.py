@@ -45,6 +45,8 @@ class Workflow:
 
     Its runs are stored under `name`, which is that of its first node unless given. With `batch_writes`, for
     nodes that may safely run again, steps are stored only at `run.flush()` or `run.once()`, and at rest.
+    `on_unfinished` is given the resources when a run waits, fails or is stopped, before another worker can
+    take it.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class Workflow:
         max_parallel: int = 32,
         keep_finished: bool = True,
         batch_writes: bool = False,
+        on_unfinished: Callable[[Mapping[str, Any]], Any] | None = None,
     ) -> None:
         graph = Graph(nodes)
         for each in middleware:
@@ -67,7 +70,9 @@ class Workflow:
         if not all(isinstance(limit, int) and limit > 0 for limit in (max_steps, max_parallel)):
             raise InputError("max_steps and max_parallel must be positive whole numbers")
         self.name = check_name("a workflow's name", name or graph.node_of[graph.starts[0].__name__].name)
-        self._plan = Plan(self.name, graph, middleware, max_steps, max_parallel, keep_finished, batch_writes)
+        self._plan = Plan(
+            self.name, graph, middleware, max_steps, max_parallel, keep_finished, batch_writes, on_unfinished
+        )
         self._resources = dict(resources or {})
         self.storage = open_storage(storage)
         self._owns_storage = self.storage is not storage
@@ -172,9 +177,8 @@ class Workflow:
         try:
             progress = Progress.load(snapshot, entries)
             for task in progress.tasks.values():
-                if task.kind not in self._plan.graph.node_of:
-                    raise WorkflowError(f"run {id} is at the event {task.kind}, which this workflow lacks")
-            if answers := _answers(id, progress, payload, options):
+                self._check_event(id, task)
+            if answers := _answers(id, _answerable(progress, status), payload, options):
                 lease.append(dumps(entry := ["answer", answers]))
                 progress.apply(entry)
         except BaseException:
@@ -182,9 +186,28 @@ class Workflow:
             raise
         return lease, progress
 
+    def _check_event(self, id: str, task: Task) -> None:
+        if task.kind not in self._plan.graph.node_of:
+            raise WorkflowError(f"run {id} is at the event {task.kind}, which this workflow lacks")
+        try:
+            if task.event:
+                self._plan.graph.types[task.kind].model_validate_json(task.event)
+        except ValidationError as error:
+            fields = ", ".join(".".join(map(str, each["loc"])) for each in error.errors())
+            raise WorkflowError(
+                f"run {id} is at the event {task.kind}, whose fields have changed since: {fields}"
+            ) from None
 
-def _answers(id: str, progress: Progress, payload: Payload, options: Resuming) -> list[tuple[int, str]]:
-    waiting = {task.request[0]: task.id for task in progress.tasks.values() if task.request}
+
+def _answerable(progress: Progress, status: Status) -> dict[str, int]:
+    """Tasks by the ids of their interrupts. After a failure, an unfinished step's answer may be corrected."""
+    tasks = progress.tasks.values()
+    failed = [task for task in tasks if status == "failed" and not task.request]
+    answered = {task.answered: task.id for task in failed if task.answered is not None}
+    return answered | {task.request[0]: task.id for task in tasks if task.request}
+
+
+def _answers(id: str, waiting: dict[str, int], payload: Payload, options: Resuming) -> list[tuple[int, str]]:
     given = dict(options.get("answers", {}))
     if (named := options.get("interrupt")) is not None:
         given[named] = payload  # type: ignore[assignment]
