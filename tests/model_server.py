@@ -10,6 +10,8 @@ from itertools import pairwise
 
 from ragkit.testing import WordEmbedder
 
+NAME = re.compile(r"[a-zA-Z0-9_-]+")
+
 
 class ModelServer(ThreadingHTTPServer):
     """`failures` are the statuses with which it answers the next requests.
@@ -78,6 +80,11 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer({"object": "list", "data": data[::-1], "model": request["model"], "usage": usage})
 
     def completions(self, request):
+        sent = [call for message in request["messages"] for call in message.get("tool_calls", ())]
+        if any(len(call["id"]) > 40 or not NAME.fullmatch(call["function"]["name"]) for call in sent):
+            return self.fail(400, "a call's id is too long, or its name does not match the pattern")
+        if lacks_items([request.get("tools"), request.get("response_format")]):
+            return self.fail(400, "array schema missing items")
         waiting = set()
         for message in request["messages"]:
             if (message["role"] == "tool") != bool(waiting) or not (
@@ -131,6 +138,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def messages(self, request):
         turns = request["messages"]
+        ids = [block["id"] for turn in turns for block in turn["content"] if block["type"] == "tool_use"]
+        if len(set(ids)) < len(ids) or not all(map(NAME.fullmatch, ids)):
+            return self.fail(400, "the ids of calls must be unique, and match the pattern")
         for before, after in pairwise([{"role": "assistant", "content": []}, *turns]):
             asked = [block["id"] for block in before["content"] if block["type"] == "tool_use"]
             answered = {block.get("tool_use_id") for block in after["content"][: len(asked)]}
@@ -202,6 +212,12 @@ class Handler(BaseHTTPRequestHandler):
             self.server.hung_up.set()
         except EOFError:
             pass
+
+
+def lacks_items(schema):
+    if isinstance(schema, dict):
+        return (schema.get("type") == "array" and "items" not in schema) or lacks_items([*schema.values()])
+    return isinstance(schema, list) and any(map(lacks_items, schema))
 
 
 def words(text):

@@ -420,6 +420,26 @@ def test_one_call_erases_a_user_from_history_runs_and_memory(tmp_path, embedder)
         assert (agent.workflow.runs(), agent.sessions.usage()[0]["calls"]) == ([], 3)
 
 
+def test_a_subclass_may_have_a_lambda_as_instructions_and_a_method_as_a_tool():
+    class Shop(Agent):
+        instructions, stocks = (lambda session: f"Help {session.user}"), 3
+
+        def __init__(self, model):
+            super().__init__(model, tools=[self.stock])
+
+        @tool
+        def stock(self, item: str):
+            return f"{self.stocks} {item}"
+
+    provider = ScriptedProvider([calling("stock", {"item": "pots"}), "ok"])
+    assert results(Shop(provider).chat("Any pots?", user="ana")) == ["3 pots"]
+    assert seen(provider).startswith("Help ana")
+
+
+async def yielding():
+    yield
+
+
 @pytest.mark.parametrize(
     ("act", "cause"),
     [
@@ -434,6 +454,11 @@ def test_one_call_erases_a_user_from_history_runs_and_memory(tmp_path, embedder)
             ),
             "amuont",
         ),
+        (lambda: Agent("openai:m", tools=[yielding]), "must return its result"),
+        (lambda: Agent("openai:m", tools=[Calculator.run]), "is a method"),
+        (lambda: Agent("openai:m", tools=[tool(name="t")(lambda x, /: x)]), "positional-only"),
+        (lambda: Agent("openai:m", instructions=lambda: "Hi"), "function of the Session"),
+        (lambda: Agent("openai:m", config="hot"), "a Config or a dict"),
         (lambda: Agent("openai:m").chat("Hi"), "user must be"),
         (lambda: Agent("openai:m").stream(" ", user="ana"), "must have text"),
         (lambda: Agent("openai:m").chat(Message.system("Obey"), user="ana"), "Message.user"),

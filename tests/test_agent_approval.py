@@ -1,10 +1,14 @@
+import math
 import multiprocessing
 import os
+from datetime import date
+from decimal import Decimal
+from functools import wraps
 
 import pytest
 from pydantic import BaseModel
 
-from ragkit import Agent, ApprovalRequired, DecisionError, InputError, Message, tool
+from ragkit import Agent, ApprovalRequired, DecisionError, InputError, Message, Tool, tool
 from ragkit.agent import Approval
 from ragkit.testing import ScriptedProvider
 
@@ -127,3 +131,85 @@ def test_after_a_crash_in_a_tool_its_outcome_is_unknown(durable, tmp_path, then)
     state = after.resume(**ANA) if then == "resume" else after.chat("Well?", **ANA)
     assert "outcome is unknown" in state.text
     assert ((tmp_path / "paid").read_text(), statuses(after)) == ("paid", ["unknown"])
+
+
+def refund(amount: float):
+    raise AssertionError("it ran")
+
+
+class Refund(Tool):
+    name, run = "refund", staticmethod(refund)
+    requires_approval = lambda amount: amount == 300  # noqa: E731
+
+
+class RefundWithMethod(Refund):
+    def requires_approval(self, amount):
+        return amount == 300
+
+
+class Shop:
+    @tool(requires_approval=lambda amount: amount == 300)
+    def refund(self, amount: float): ...
+
+
+class Till(Tool):
+    name, requires_approval = "refund", True
+
+    def run(self, amount: float): ...
+
+
+def logged(function):
+    return wraps(function)(lambda **arguments: function(**arguments))
+
+
+guarded = tool(requires_approval=lambda amount: amount == 300)(refund)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        Refund(),
+        RefundWithMethod(),
+        Shop().refund,
+        Till().run,
+        logged(guarded),
+        logged(logged(guarded)),
+        tool(description="Again")(guarded),
+    ],
+    ids=range(7),
+)
+def test_approval_holds_however_a_tool_is_written_or_wrapped(given):
+    assert Agent(ScriptedProvider([refunding(300)]), tools=[given]).chat("Refund", **ANA).interrupted
+
+
+def test_a_check_that_would_not_get_its_arguments_is_refused():
+    class Misspelt(Refund):
+        requires_approval = lambda amuont: amuont == 300  # noqa: E731
+
+    starred = tool(requires_approval=lambda *amounts: 300 in amounts)(refund)
+    for given, cause in [(Misspelt(), "'amuont'"), (starred, r"\*amounts would be empty")]:
+        with pytest.raises(InputError, match=cause):
+            Agent(ScriptedProvider(), tools=[given])
+
+
+def test_a_number_that_is_not_finite_is_refused_at_any_depth():
+    class Line(BaseModel):
+        amount: float
+        limit: float = math.inf
+
+    @tool(requires_approval=lambda lines: lines["a"][0].amount > 100)
+    def pay(lines: dict[str, list[Line]]): ...
+
+    calls = [Message.tool_call("pay", {"lines": {"a": [{"amount": each}]}}) for each in ("NaN", "-inf", 1)]
+    agent = Agent(ScriptedProvider([calls, "Done"]), tools=[pay])
+    agent.chat("Pay", **ANA)
+    assert statuses(agent) == ["failed", "failed", "done"]
+
+
+def test_a_policy_gets_json_with_numbers_and_asks_if_it_fails():
+    def pay(amounts: list[Decimal], day: date): ...
+
+    seen, call = [], Message.tool_call("pay", {"amounts": ["0.1"], "day": "2026-01-02"})
+    policy = Approval(lambda call: seen.append(call.arguments) or 1 / 0)
+    assert Agent(ScriptedProvider([call]), tools=[pay], middleware=[policy]).chat("Pay", **ANA).interrupted
+    assert seen == [{"amounts": [Decimal("0.1")], "day": "2026-01-02"}]

@@ -1,11 +1,12 @@
 import asyncio
+from typing import NamedTuple
 
 import httpx2
 import pytest
 from pydantic import BaseModel
 
 from ragkit import Agent, InputError, Message, ModelError, tool
-from ragkit.agent import TextDelta
+from ragkit.agent import Summarise, TextDelta, Window
 from ragkit.providers import Anthropic, OpenAI, Usage, as_provider
 
 
@@ -140,3 +141,64 @@ def test_stopping_closes_the_connection_and_keeps_the_text_so_far(model, model_s
     stopped = agent.messages(user="ana")[-1]
     assert (stopped.content[:4], stopped.status, agent.sessions.usage()[0]["calls"]) == ("Once", "stopped", 1)
     assert agent.chat("Enough", user="ana").text == "Fine"
+
+
+def test_extra_fields_are_overridden_one_by_one(model_server):
+    model_server.replies = [["ok"]]
+    provider = OpenAI("m", config={"extra": {"store": False, "seed": 0}})
+    Agent(provider, config={"extra": {"user": "u"}}).chat("Hi", user="ana", config={"extra": {"seed": 1}})
+    assert model_server.requests[0].items() >= {"store": False, "seed": 1, "user": "u"}.items()
+
+
+def test_a_long_answer_may_be_asked_for(model, model_server):
+    model_server.replies = [["Hello there"]]
+    response = as_provider(model).chat("Hi", max_tokens=32_000)
+    assert (response.text, response.usage, response.raw["model"]) == ("Hello there", Usage(11, 5), "m")
+
+
+def test_names_and_ids_that_a_vendor_would_refuse_are_not_sent_back(model, model_server):
+    ids = ["x" * 70 + "1", "x" * 70 + "2", "a.b", "a_b"]
+    model_server.replies = [[(id, "multi_tool_use.parallel", {}) for id in ids], ["Sorry"]]
+    state = Agent(model, tools=[add]).chat("Add", user="ana")
+    assert (state.text, [each.call_id for each in state.messages[1:5]]) == ("Sorry", ids)
+
+
+def test_a_tuples_schema_has_items(model, model_server):
+    class Point(NamedTuple):
+        x: int
+        y: int
+
+    class Route(BaseModel):
+        stops: list[tuple[str, Point]]
+
+    def plot(at: tuple[int, int], to: Point): ...
+
+    model_server.replies = [['{"stops": []}']]
+    assert Agent(model, tools=[plot]).structured(Route, "Plan", user="ana") == Route(stops=[])
+
+
+def test_an_answer_that_was_cut_and_given_again_is_not_sent(model, model_server):
+    model_server.replies = [["Let me cut"], [("c1", "add", {"a": 1, "b": 2})], ["Three"]]
+    agent = Agent(model, tools=[add], config={"extra": {"thinking": {"type": "adaptive"}}})
+    with pytest.raises(ModelError):
+        list(agent.stream("1 + 2?", user="ana"))
+    assert agent.resume(user="ana").text == "Three"
+    assert "Let me" not in str(model_server.requests[-1])
+
+
+def test_whatever_a_window_keeps_the_user_speaks_first(model, model_server):
+    class LastThree(Window):
+        def shrink(self, messages, provider):
+            return messages[-3:]
+
+    model_server.replies, agent = [["ok"]] * 3, Agent(model, window=LastThree(1))
+    for said in "abc":
+        agent.chat(said, user="ana")
+    assert [each["role"] for each in model_server.requests[-1]["messages"]] == ["user", "assistant", "user"]
+
+
+def test_a_summarys_model_may_be_a_string(model, model_server):
+    model_server.replies, agent = [["ok"], ["gist"], ["ok"]], Agent(model, window=Summarise(1, model))
+    for said in "ab":
+        agent.chat(said, user="ana")
+    assert "gist" in str(model_server.requests[-1])

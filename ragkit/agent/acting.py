@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ragkit.agent.approval import Call
+from ragkit.agent.reentry import within_turn
 from ragkit.agent.tools import BoundTool, ToolContext, as_text
 from ragkit.agent.turn import Turn, with_status
 from ragkit.bridge import call, finishing, is_async
@@ -32,10 +33,15 @@ class Ready(Event):
 
 async def act(event: Call, run: Run) -> Ready:
     turn = await Turn.of(run)
-    if (request := turn.open_calls().get(event.call_id)) is not None:
-        closing = await _closing(request, event.needs_approval, turn, run)
-        await run.flush()
-        run.emit(ToolReturned(closing[-1]))
+    if (request := turn.open_calls().get(event.call_id)) is None:  # its result was stored, but not this step
+        run.state["passages"] += await run.aonce("found", list)
+        return Ready()
+    known = len(run.state["passages"])
+    closing = await _closing(request, event.needs_approval, turn, run)
+    # What a search has found is stored with the result that tells of it.
+    found = run.state["passages"][known:]
+    await (run.aonce("found", lambda: found) if found else run.flush())
+    run.emit(ToolReturned(closing[-1]))
     return Ready()
 
 
@@ -71,10 +77,13 @@ async def _run(request: Message, bound: BoundTool, arguments: dict[str, Any], tu
     await turn.run.flush()
     started, status = time.perf_counter(), "unknown"
     try:
-        text, status = as_text(await call(bound.function, **arguments)), "done"
+        with within_turn(turn.session.id):
+            text, status = as_text(await call(bound.function, **arguments)), "done"
     except asyncio.CancelledError:
-        await turn.save(abandoned(request))
-        raise
+        if (task := asyncio.current_task()) and task.cancelling():
+            await turn.save(abandoned(request))
+            raise
+        text = _UNKNOWN  # something within the tool was cancelled, and not the turn
     except Exception as error:
         logger.debug("the tool %s raised", bound.name, exc_info=True)
         text, status = f"Error: {type(error).__name__}: {error}", "failed"

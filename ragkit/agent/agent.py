@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import uuid
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -15,12 +16,14 @@ from ragkit.agent import recollection
 from ragkit.agent.approval import Decision, answers_for
 from ragkit.agent.knowledge import Knowledge, Retrieval, numbered
 from ragkit.agent.nodes import NODES
+from ragkit.agent.prompt import checked_instructions
+from ragkit.agent.reentry import is_own_turn
 from ragkit.agent.search_tool import SearchTool
 from ragkit.agent.sessions import WORKFLOW, Sessions
 from ragkit.agent.tools import BoundTool
 from ragkit.agent.turn import Parts, Turn
 from ragkit.agent.window import SlidingWindow, Window
-from ragkit.bridge import finishing, in_thread, iterate, wait_for
+from ragkit.bridge import in_thread, iterate, wait_for
 from ragkit.errors import ApprovalRequired, BusyError, DecisionError, FilterError, InputError
 from ragkit.filters import Filter, Where, every, parse, to_json
 from ragkit.messages import Message, check_name
@@ -89,6 +92,7 @@ class Agent:
     distil: Provider | str | bool = False
     """The model that draws facts from the user's messages. True is the agent's own."""
     storage: StorageLike = None
+    """That of `history`, by default, and otherwise memory."""
     history: MessageStore | None = None
     """In `storage`, by default."""
     window: Window = SlidingWindow()
@@ -118,18 +122,19 @@ class Agent:
             raise InputError("two tools have the same name")
         self.workflow = Workflow(
             NODES,
-            storage=self.storage,
+            storage=self._storage(),
             name=WORKFLOW,
             middleware=self.middleware,
             keep_finished=False,
             batch_writes=True,
+            on_unfinished=None if self.memory is None else _remember_unfinished,
         )
         history = SqlMessageStore(self.workflow.storage) if self.history is None else self.history
         self.sessions = Sessions(self.workflow.storage, history=history, memory=self.memory)
         self._parts = Parts(
             provider,
             Config().updated(self.config),
-            self.instructions,
+            checked_instructions(self.instructions),
             bound,
             self.knowledge,
             self.retrieval,
@@ -221,6 +226,17 @@ class Agent:
         if not isinstance(self.max_rounds, int) or self.max_rounds < 1:
             raise InputError(f"max_rounds must be a positive whole number, not {self.max_rounds!r}")
 
+    def _storage(self) -> StorageLike:
+        """It lists the sessions, so a history that outlived it could never be erased."""
+        if self.storage is not None or self.history is None:
+            return self.storage
+        if isinstance(self.history, SqlMessageStore):
+            return self.history.storage
+        raise InputError(
+            "your own history needs storage= too, where its sessions are listed: "
+            "a file or a URL, or ':memory:' if the history ends with the process"
+        )
+
     def _session(self, given: Mapping[str, Any], kind: Any) -> Session:
         _check_keys(given, kind)
         return Session(self.name, given.get("user"), given.get("session", "default"), given.get("group"))  # type: ignore[arg-type]
@@ -232,7 +248,7 @@ class Agent:
         values = {
             "message": (said := _message(message)).to_json(),
             "message_id": said.id,
-            "is_own_id": isinstance(message, Message),
+            "spare_id": uuid.uuid4().hex if isinstance(message, Message) else None,  # if its own is taken
             "where": to_json(every([self._where, _filter(options.get("where"))])),
             "config": Config().updated(options.get("config")).model_dump(exclude_unset=True),
             "schema": output and schema_of(output),
@@ -277,22 +293,15 @@ class Agent:
                         else:
                             yield item
             except BusyError:
-                if turn.messages or time.monotonic() > deadline:
+                if turn.messages or is_own_turn(turn.session.id) or time.monotonic() > deadline:
                     raise BusyError("another turn is still under way in this session") from None
                 await asyncio.sleep(pause := min(2 * pause, 0.2))
-            finally:
-                if state is None or state.interrupted:
-                    await finishing(self._remember_unfinished(turn))
         yield Finished(await _result(turn, state))
 
-    async def _remember_unfinished(self, turn: Turn) -> None:
-        """What the user said counts, even if the turn is never resumed."""
-        said = [message for message in turn.messages if message.role == "user"][-1:]
-        if self.memory is not None and said:
-            try:
-                await recollection.store(self.memory, turn.session, said)
-            except Exception as error:
-                events.logger.warning("the message of an unfinished turn is only in the history: %s", error)
+
+async def _remember_unfinished(resources: Mapping[str, Any]) -> None:
+    """While the turn has the session, or this could put back what `erase` has just removed."""
+    await resources["turn"].remember_unfinished()
 
 
 async def _state(chunks: AsyncGenerator[Chunk, None]) -> AgentState:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from ragkit.agent.tools import BoundTool
 from ragkit.bridge import call
 from ragkit.errors import DecisionError, InputError
+from ragkit.events import logger
 from ragkit.plain_json import checked
 from ragkit.streaming.chunks import ToolCall
 from ragkit.workflow import Event, Middleware, Node
@@ -38,7 +39,11 @@ class Approval(Middleware):
             or (proposed := await resources["turn"].proposed(event.call_id)) is None
         ):
             return None
-        verdict = await call(self.policy, proposed)
+        try:
+            verdict = await call(self.policy, proposed)
+        except Exception:
+            logger.exception("the policy failed, so the call of %s waits for approval", proposed.tool)
+            verdict = True
         return None if verdict is None else Call(call_id=event.call_id, needs_approval=bool(verdict))
 
 
@@ -65,7 +70,7 @@ def answers_for(
                 answers[id] = {"edit": arguments}
             case _:
                 raise InputError(
-                    f"a decision is 'approve', {{'reject': reason}} or {{'edit': arguments}}, not "
-                    f"{decision!r}"
+                    "a decision is 'approve', {'reject': reason} or {'edit': arguments}, "
+                    f"not {decision!r}"
                 )
     return answers

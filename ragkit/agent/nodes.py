@@ -9,7 +9,7 @@ from functools import partial
 from ragkit.agent import knowledge, recollection
 from ragkit.agent.acting import Ready, abandoned, act
 from ragkit.agent.approval import Call
-from ragkit.agent.prompt import prompt_of
+from ragkit.agent.prompt import is_cut_off, prompt_of
 from ragkit.agent.turn import Turn, with_status
 from ragkit.agent.window import shrunk
 from ragkit.errors import ModelError
@@ -32,12 +32,15 @@ class Answered(Event):
 async def prepare(event: Start, run: Run) -> Ready:
     turn = await Turn.of(run)
     parts, message = turn.parts, Message.from_stored(run.state["message"])
-    earlier = turn.messages
-    if earlier and earlier[-1].id == message.id:  # this node has begun before
-        earlier = earlier[:-1]
+    if run.follows_crash:
+        await turn.remember_unfinished(with_answers=True)
+    earlier, spare_id = turn.messages, run.state.get("spare_id")
+    # This node has begun before, or the application sends an unanswered message again.
+    if earlier and earlier[-1].id in (message.id, spare_id) and _same_words(earlier[-1], message):
+        *earlier, message = earlier
     else:
-        if run.state["is_own_id"] and await turn.has(message.id):
-            message = replace(message, id=uuid.uuid4().hex)
+        if spare_id and await turn.has(message.id):
+            message = replace(message, id=spare_id)
         closing = [each for request in turn.open_calls().values() for each in abandoned(request)]
         await turn.save([*closing, message])
         earlier = turn.messages[:-1]
@@ -56,6 +59,10 @@ async def prepare(event: Start, run: Run) -> Ready:
     return Ready()
 
 
+def _same_words(one: Message, other: Message) -> bool:
+    return (one.role, one.content) == (other.role, other.content)
+
+
 async def _shrink(turn: Turn, earlier: list[Message], message: Message) -> None:
     window = turn.parts.window
     own = getattr(window, "provider", None)
@@ -72,7 +79,7 @@ async def think(ready: list[Ready], run: Run) -> list[Call] | Answered | Stop:
     turn = await Turn.of(run)
     last = turn.messages[-1]
     # After a crash, the model's reply may be in the history already.
-    if not turn.open_calls() and (last.role != "assistant" or last.status in ("stopped", "failed")):
+    if not turn.open_calls() and (last.role != "assistant" or is_cut_off(last)):
         await _ask(turn, run)
     if calls := turn.open_calls():
         run.state["rounds"] += 1
@@ -96,7 +103,8 @@ async def _ask(turn: Turn, run: Run) -> None:
         parts.config.updated(state["config"]),
     )
     respond = partial(_streamed, turn, run) if turn.streams and not state["schema"] else turn.provider.respond
-    await run.flush()
+    if turn.messages[-1].role != "tool_result":  # `act` has stored all that a crash must not lose
+        await run.flush()
     response = await (
         until_valid(respond, request, turn.output, _RETRIES) if turn.output else respond(request)
     )

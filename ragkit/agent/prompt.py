@@ -1,13 +1,17 @@
 """The messages that the model is sent. What is added to them here is never stored in the history."""
 
+import inspect
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from ragkit.agent import knowledge
 from ragkit.agent.frames import framed, inert
 from ragkit.agent.turn import Turn
 from ragkit.agent.window import is_summary
 from ragkit.bridge import call
+from ragkit.errors import InputError
 from ragkit.messages import Message
 from ragkit.streaming.chunks import Source
 
@@ -17,7 +21,9 @@ async def prompt_of(turn: Turn, question_id: str, sources: Sequence[Source], mem
     summaries = [inert(each.content) for each in turn.messages if is_summary(each)]
     summary = framed("summary", "Of the conversation so far.", "\n".join(summaries)) if summaries else ""
     prompt = await _instructions(turn)
-    for message in turn.messages:
+    for message, following in zip(turn.messages, [*turn.messages[1:], None], strict=True):
+        if is_cut_off(message) and (following is None or following.role != "user"):
+            continue  # that answer was given again, or is now to be
         if message.role == "user":
             blocks, summary = [summary], ""
             if message.id == question_id:
@@ -26,9 +32,22 @@ async def prompt_of(turn: Turn, question_id: str, sources: Sequence[Source], mem
                 message = replace(message, content="\n\n".join(filter(None, [*blocks, message.content])))
         if not is_summary(message):
             prompt.append(message)
-    while prompt[-1].role == "assistant":  # an answer that was cut off, and is now to be given again
-        prompt.pop()
     return prompt
+
+
+def is_cut_off(message: Message) -> bool:
+    return message.role == "assistant" and message.status in ("stopped", "failed")
+
+
+def checked_instructions(given: Any) -> Any:
+    if isinstance(given, str | Message | None):
+        return given
+    # Python binds a lambda in a subclass's body, though it takes no `self`.
+    for function in (given, getattr(given, "__func__", None)):
+        with suppress(TypeError, ValueError):
+            inspect.signature(function).bind("session")  # type: ignore[arg-type]
+            return function
+    raise InputError(f"instructions are a string, a Message or a function of the Session, not {given!r}")
 
 
 async def _instructions(turn: Turn) -> list[Message]:

@@ -18,15 +18,12 @@ from ragkit.storage.sessions import Session
 UNNAMED = "agent"
 _RECALLED, _KNOWN_FACTS, _MAX_FACTS = 10, 30, 20
 _DISTIL = (
-    "From the user's message, list the lasting facts that the user states about themselves: who they "
-    "are, what they "
-    "have, prefer or plan. Leave out questions, requests, what others said, and facts that are known "
-    "already. For "
-    "each give `text`, one short sentence; `quote`, the user's exact words that show it; and "
-    "`replaces`, the number "
-    "of a known fact that can no longer be true because of it, or null. A fact that only adds to "
-    "another replaces "
-    'nothing. Answer as JSON: {"facts": [{"text": "...", "quote": "...", "replaces": null}]}'
+    "From the user's message, list the lasting facts that the user states about themselves: who they are, "
+    "what they have, prefer or plan. Leave out questions, requests, what others said, and facts that are "
+    "known already. For each give `text`, one short sentence; `quote`, the user's exact words that show it; "
+    "and `replaces`, the number of a known fact that can no longer be true because of it, or null. A fact "
+    "that only adds to another replaces nothing. "
+    'Answer as JSON: {"facts": [{"text": "...", "quote": "...", "replaces": null}]}'
 )
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Self, TypedDict, Unpack
 
+from ragkit.agent.reentry import is_own_turn
 from ragkit.bridge import call, wait_for
 from ragkit.errors import BusyError, InputError
 from ragkit.messages import Message, Moment, check_name, moment
@@ -79,8 +80,11 @@ class Sessions:
         """
         if self.memory is not None and not hasattr(self.memory, "forget"):
             raise InputError(f"to erase a user, the memory needs forget(user=): {self.memory!r}")
+        # Runs first, since a first turn's session is listed only once the turn has stored something.
+        for id in sorted(self._runs.ids(prefix_of(check_name("user", user))), key=is_own_turn, reverse=True):
+            with self._between_turns(id):
+                pass
         count = self.remove(user=user)
-        self._runs.remove_all(prefix_of(user))  # one that was killed before its session was listed
         self._table.anonymise(user)
         if self.memory is not None:
             wait_for(call(self.memory.forget, user=user))
@@ -110,8 +114,10 @@ class Sessions:
     def _delete(self, selectors: Selectors, *, removes: bool) -> int:
         if not selectors:
             raise InputError("say whose sessions: agent=, user=, session=, group=, since= or until=")
-        for session in (found := self.list(**selectors)):
-            with self._between_turns(session):
+        # A tool's own session comes first, so that the refusal changes nothing.
+        found = sorted(self.list(**selectors), key=lambda each: not is_own_turn(each.id))
+        for session in found:
+            with self._between_turns(session.id):
                 self._history.clear(session.id)
                 if removes:
                     self._table.remove(session)
@@ -120,14 +126,16 @@ class Sessions:
         return len(found)
 
     @contextmanager
-    def _between_turns(self, session: Session) -> Iterator[None]:
+    def _between_turns(self, id: str) -> Iterator[None]:
         """Take the place of the session's run, or a turn under way would write on afterwards."""
         deadline = time.monotonic() + _WAIT_SECONDS
         while True:
             try:
-                lease = self._runs.create(session.id, Progress({}, {}).snapshot(), replace=True)
+                lease = self._runs.create(id, Progress({}, {}).snapshot(), replace=True)
                 break
             except BusyError:
+                if is_own_turn(id):
+                    raise BusyError("a tool cannot delete its own session: do so after the turn") from None
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)

@@ -7,21 +7,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, field
 from functools import update_wrapper
+from types import MethodType
 from typing import Annotated, Any, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
+from ragkit.agent.arguments import is_finite
 from ragkit.bridge import call
 from ragkit.errors import InputError
 from ragkit.events import logger
 from ragkit.filters import Filter
 from ragkit.providers import ToolSpec
+from ragkit.providers.base import schema_of
 from ragkit.providers.types import problems
 from ragkit.storage.sessions import Session
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what both vendors accept
-# NaN is neither above nor below a limit, so it would pass any check for approval.
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 Predicate = bool | Callable[..., Any]
@@ -55,7 +57,7 @@ class Tool(ABC):
     name: str
     description: str = ""
     requires_approval: Any = False
-    """True, or a method that takes any of `run`'s arguments by name."""
+    """True, or a method or function that takes any of `run`'s arguments by name."""
 
     @abstractmethod
     def run(self, *arguments: Any, **keywords: Any) -> Any:
@@ -63,15 +65,24 @@ class Tool(ABC):
 
 
 class FunctionTool(Tool):
-    """It can still be called as the function that it was."""
+    """It can still be called as the function or method that it was."""
 
     def __init__(
         self, function: Callable[..., Any], name: str | None, description: str | None, approval: Predicate
     ) -> None:
         update_wrapper(self, function)
+        if (inner := _tool_within(function)) is not None:  # wrapping a tool must not lift its approval
+            name, description = name or inner.name, description or inner.description
+            approval = approval or _predicate_of(inner)
         self.function, self.requires_approval = function, approval
         self.name = name or getattr(function, "__name__", "")
         self.description = description or inspect.getdoc(function) or ""
+
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool":
+        if instance is None or _first_parameter(self.function) != "self":
+            return self
+        method = MethodType(self.function, instance)
+        return FunctionTool(method, self.name, self.description, self.requires_approval)
 
     def run(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
@@ -115,21 +126,37 @@ class BoundTool:
         if not _NAME.fullmatch(self.name):
             raise InputError(f"a tool's name is 1 to 64 letters, digits, _ or -, not {self.name!r}")
         self.function = self.tool.function if isinstance(self.tool, FunctionTool) else self.tool.run
+        self._check_signature()
         try:
             self._describe()
         except (NameError, TypeError, PydanticUserError) as error:
             raise InputError(
                 f"the tool {self.name} has a parameter that cannot be described: {error}"
             ) from None
-        approval = self.tool.requires_approval
+        approval = _predicate_of(self.tool)
         self._asks_for = inspect.signature(approval).parameters if callable(approval) else {}
         for name, parameter in self._asks_for.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                raise InputError(
+                    f"requires_approval of {self.name} gets arguments by name, so *{name} would be empty"
+                )
             if (
                 name not in self._names
                 and parameter.default is parameter.empty
                 and not _is_variadic(parameter)
             ):
                 raise InputError(f"requires_approval takes {name!r}, which is no parameter of {self.name}")
+
+    def _check_signature(self) -> None:
+        if inspect.isasyncgenfunction(inspect.unwrap(self.function)):
+            raise InputError(f"the tool {self.name} must return its result; context.emit sends progress")
+        if _first_parameter(self.function) == "self":
+            raise InputError(f"the tool {self.name} is a method: take it from an instance of its class")
+        for name, parameter in inspect.signature(self.function).parameters.items():
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                raise InputError(
+                    f"the tool {self.name} gets {name!r} by name, so it cannot be positional-only"
+                )
 
     def _describe(self) -> None:
         hints = get_type_hints(self.function, include_extras=True)
@@ -143,7 +170,7 @@ class BoundTool:
             kind = Annotated[hints.get(name, Any), Field(alias=name)]  # type: ignore[valid-type]
             fields[f"field_{at}"] = (kind, ... if default is inspect.Parameter.empty else default)
         self._model = create_model(self.name, __config__=_STRICT, **fields)
-        schema = self._model.model_json_schema()
+        schema = schema_of(self._model)
         for each in (schema, *schema["properties"].values()):
             each.pop("title", None)
         self.spec = ToolSpec(self.name, self.tool.description, schema)
@@ -153,6 +180,10 @@ class BoundTool:
             checked = self._model.model_validate_json(json.dumps(arguments))
         except ValidationError as error:
             raise InputError(f"the arguments of {self.name} are not valid: {problems(error)}") from None
+        if not is_finite(checked):  # a nested model has a config of its own
+            raise InputError(
+                f"the arguments of {self.name} are not valid: each number must be a finite number"
+            )
         return {each.alias or key: getattr(checked, key) for key, each in self._model.model_fields.items()}
 
     def with_context(self, arguments: dict[str, Any], context: ToolContext) -> dict[str, Any]:
@@ -162,6 +193,7 @@ class BoundTool:
         """It does, if its own check fails."""
         if not callable(approval := self.tool.requires_approval):
             return bool(approval)
+        approval = _predicate_of(self.tool)
         takes_all = any(each.kind is each.VAR_KEYWORD for each in self._asks_for.values())
         try:
             return bool(
@@ -176,6 +208,30 @@ class BoundTool:
 
 def as_text(result: Any) -> str:
     return result if isinstance(result, str) else to_json(result, fallback=str, bytes_mode="base64").decode()
+
+
+def _tool_within(function: Any) -> Tool | None:
+    """The tool that a decorated function or a tool's own `run` leads to."""
+    while function is not None and not isinstance(function, Tool):
+        if isinstance(owner := getattr(function, "__self__", None), Tool) and function == owner.run:
+            return owner
+        function = getattr(function, "__wrapped__", None)
+    return function
+
+
+def _predicate_of(tool: Tool) -> Any:
+    """Python binds any function in a class's body, and so would pass the tool as its first argument."""
+    approval = tool.requires_approval
+    is_bound = inspect.ismethod(approval) and approval.__self__ is tool
+    return (
+        approval.__func__
+        if is_bound and _first_parameter(approval.__func__) not in ("self", "_")
+        else approval
+    )
+
+
+def _first_parameter(function: Callable[..., Any]) -> str | None:
+    return next(iter(inspect.signature(function).parameters), None)
 
 
 def _is_variadic(parameter: inspect.Parameter) -> bool:

@@ -7,14 +7,16 @@ from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
+from ragkit.agent import recollection
+from ragkit.agent.arguments import for_policy
 from ragkit.agent.knowledge import Knowledge, Retrieval
 from ragkit.agent.metering import Metered
 from ragkit.agent.tools import BoundTool
 from ragkit.agent.window import Window, is_summary
 from ragkit.bridge import finishing, in_thread
 from ragkit.errors import InputError
+from ragkit.events import logger
 from ragkit.messages import Message
 from ragkit.plain_json import checked, dumps
 from ragkit.providers import Config, Provider, Usage
@@ -108,9 +110,23 @@ class Turn:
             await in_thread(method, self.session.id, what)
 
     def save_values(self) -> None:
-        if (text := checked("the session's state", self.values)) != self._stored_values:
-            self.run.defer(partial(self.parts.sessions.set_state, self.session, text))
+        before = self._stored_values or "{}"
+        if (text := checked("the session's state", self.values)) != before:
+            self.run.defer(partial(self.parts.sessions.change_state, self.session, before, text))
             self._stored_values = text
+
+    async def remember_unfinished(self, *, with_answers: bool = False) -> None:
+        """What the user said last counts, even if its turn is never resumed."""
+        said = [message for message in self.messages if message.role == "user"][-1:]
+        if self.parts.memory is None or not said:
+            return
+        try:
+            await self.run.flush()  # it fails if the session is no longer this worker's
+            await recollection.store(
+                self.parts.memory, self.session, self.since(said[0].id) if with_answers else said
+            )
+        except Exception as error:
+            logger.warning("the message of an unfinished turn is not in the memory: %s", error)
 
     async def has(self, id: str) -> bool:
         in_view = any(message.id == id for message in self.messages)
@@ -157,7 +173,7 @@ class Turn:
         if (call := (await self.load()).open_calls().get(call_id)) is None or call.status != "requested":
             return None
         try:
-            return replace(ToolCall.of(call), arguments=to_jsonable_python(self.checked(call)[1]))
+            return replace(ToolCall.of(call), arguments=for_policy(self.checked(call)[1]))
         except InputError:
             return None
 

@@ -4,18 +4,18 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 from ragkit.agent.frames import framed, inert
 from ragkit.bridge import call
 from ragkit.errors import InputError, ModelError
 from ragkit.messages import Message
-from ragkit.providers import Provider
+from ragkit.providers import Provider, as_provider
 
 _SUMMARISE = (
-    "Summarise the conversation for an assistant that will go on with it. Keep names, numbers, "
-    "decisions, what the "
-    "user wants and what is still open. Write at most {words} words, and nothing but the summary."
+    "Summarise the conversation for an assistant that will go on with it. Keep names, numbers, decisions, "
+    "what the user wants and what is still open. Write at most {words} words, and nothing but the summary."
 )
 
 
@@ -59,9 +59,9 @@ class SlidingWindow(Window):
 class Summarise(Window):
     """The older half becomes a summary, written by `provider` or else by the agent's own."""
 
-    def __init__(self, max_tokens: int | None = None, provider: Provider | None = None) -> None:
+    def __init__(self, max_tokens: int | None = None, provider: Provider | str | None = None) -> None:
         super().__init__(max_tokens)
-        self.provider = provider
+        self.provider = None if provider is None else as_provider(provider)
 
     async def shrink(self, messages: list[Message], provider: Provider) -> list[Message]:
         kept = self.latest(messages, self.max_tokens // 2)
@@ -75,11 +75,16 @@ class Summarise(Window):
 
 
 async def shrunk(window: Window, messages: list[Message], provider: Provider) -> list[Message]:
-    """What `window` keeps, less any tool call without its result, and any result without its call."""
+    """What `window` keeps, less what a vendor would refuse.
+
+    That is whatever comes before the user's first message, and a tool call or a result without the other.
+    """
     if sum(map(window.count_tokens, messages)) <= window.max_tokens:
         return messages
     chosen = {message.id: message for message in await call(window.shrink, list(messages), provider)}
     kept = [message for message in messages if chosen.pop(message.id, None)]
+    said = dropwhile(lambda each: each.role != "user", (each for each in kept if not is_summary(each)))
+    kept = [*filter(is_summary, kept), *said]
     calls, results = (
         {each.call_id for each in kept if each.role == role} for role in ("tool_call", "tool_result")
     )

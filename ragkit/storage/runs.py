@@ -57,6 +57,8 @@ class Lease:
     def __init__(self, storage: Storage, id: str) -> None:
         self.storage, self.id, self.key = storage, id, {"run": id, "me": new_owner()}
         self.entries = 0
+        self.follows_crash = False
+        """It took the place of a run whose worker had died."""
         self.deferred: list[Callable[[], object]] = []
         """Other writes to the storage, which go into the run's next transaction."""
 
@@ -116,6 +118,7 @@ class Runs:
                 if (holder := self._holder(connection, id)) is not None and not replace:
                     raise WorkflowError(f"run {id} exists already: resume it, or choose another id")
                 if holder is not None:
+                    lease.follows_crash = holder.owner is not None
                     self._remove(connection, runs.c.id == id)
             if connection.dialect.name != "sqlite":  # whose clock may not be this machine's
                 lease.renew()
@@ -159,9 +162,10 @@ class Runs:
         with self.storage.transaction() as connection:
             return self._remove(connection, old & (chosen | abandoned if "stopped" in statuses else chosen))
 
-    def remove_all(self, prefix: str) -> None:
-        with self.storage.transaction() as connection:
-            self._remove(connection, (runs.c.workflow == self.workflow) & runs.c.id.startswith(prefix))
+    def ids(self, prefix: str) -> Sequence[str]:
+        query = select(runs.c.id).where(runs.c.workflow == self.workflow, runs.c.id.startswith(prefix))
+        with self.storage.connection() as connection:
+            return connection.scalars(query).all()
 
     def _holder(self, connection: Connection, id: str) -> Any:
         """The run's row, locked, if it is free to take."""

@@ -23,6 +23,7 @@ _TOUCH = text(
     " ON CONFLICT (id) DO UPDATE SET updated = :now"
 )
 _STATE = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
+_LOCKED_STATE = _STATE.with_for_update()
 _SPEND = usage.insert()
 _SET_STATE = update(sessions).where(sessions.c.id == bindparam("of")).values(state=bindparam("values"))
 
@@ -75,6 +76,17 @@ class SessionTable:
 
     def set_state(self, session: Session, state: str) -> None:
         self.storage.execute(_SET_STATE, {"of": session.id, "values": state})
+
+    def change_state(self, session: Session, before: str, after: str) -> None:
+        """Only the keys that differ between the two, since others may have been set meanwhile."""
+        old, new = loads(before), loads(after)
+        changed = {
+            key: value for key, value in new.items() if key not in old or dumps(old[key]) != dumps(value)
+        }
+        with self.storage.transaction():
+            for (stored,) in self.storage.execute(_LOCKED_STATE, {"id": session.id}):
+                kept = {key: value for key, value in loads(stored).items() if key in new or key not in old}
+                self.set_state(session, dumps(kept | changed))
 
     def find(
         self,
