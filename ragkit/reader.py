@@ -25,6 +25,8 @@ def file_type(path: Path) -> str:
 
 
 def check_size(path: Path, max_bytes: int) -> None:
+    if not isinstance(max_bytes, int | float):
+        raise InputError(f"max_bytes must be a number of bytes, not {max_bytes!r}")
     if (size := path.stat().st_size) > max_bytes:
         raise ReadError(f"{path.name} is too large: {size:,} bytes, and the limit is {max_bytes:,}")
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import write_pdf
-from ragkit import ReadError
+from ragkit import InputError, ReadError
 from ragkit.reader import by_extension
 from ragkit_readers.html import HtmlReader
 from ragkit_readers.markdown import MarkdownReader
@@ -60,7 +60,7 @@ def test_html_keeps_structure_and_loses_machinery():
         <ul><li><p>first</p><li>second</ul><pre># code\n  indented</pre>
         <table><tr><th>name<th>age<tr><td>Ana<td>31</table>"""
     assert HtmlReader().convert(page) == (
-        "# Big news\n\nOne boldly said <ok>.\n\n- first\n\n- second\n\n"
+        "# Tab\n\n# Big news\n\nOne boldly said <ok>.\n\n- first\n\n- second\n\n"
         "```\n# code\n  indented\n```\n\n| name: Ana | age: 31"
     )
     assert HtmlReader(drop="p").convert("<title>Tab</title><p>a</p>b") == "# Tab\n\nb"
@@ -107,3 +107,36 @@ def test_unreadable_pdfs_name_their_cause(tmp_path):
         with pytest.raises(ReadError, match=rf"{cause}\.pdf .*{cause}"):
             list(PdfReader().read(tmp_path / f"{cause}.pdf"))
     assert next(PdfReader(password="open").read(tmp_path / "encrypted.pdf")).text == "secret"
+
+
+def test_a_last_character_that_is_cut_short_costs_nothing_else(tmp_path):
+    (tmp_path / "a.txt").write_bytes(("日本語の文" * 20).encode()[:-1])
+    assert next(TextReader().read(tmp_path / "a.txt")).text == ("日本語の文" * 20)[:-1] + "\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [({"drop": "p[["}, "CSS selector"), ({"max_bytes": "10MB"}, "max_bytes"), ({"encoding": 5}, "encoding")],
+)
+def test_a_bad_option_is_named(tmp_path, option, cause):
+    (tmp_path / "a.html").write_text("<p>Hi")
+    with pytest.raises(InputError, match=cause):
+        list(HtmlReader(**option).read(tmp_path / "a.html"))
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ('<section id="navigation"><h2>Stars</h2><p>Steer.</section>', "## Stars\n\nSteer."),
+        ("<header><ul><li>By <a href=x>Ana</a><li>3 March</ul></header>", "- By Ana\n- 3 March"),
+        ("<div><p>Body<footer>Take 5 mg</footer></div>", "Body\n\nTake 5 mg"),
+        ('<p>Dose<a href="#n">1</a></p><footer><p id="n">5 mg</footer>', "Dose^1\n\n5 mg"),
+        ('See <a href="#s">refunds</a> too', "See refunds too"),
+        ("<div>Body<footer><a href=x>Terms</a> | <a href=y>Jobs</a></footer></div>", "Body"),
+        ("10<sup>6</sup> on the 1<sup>st</sup>", "10^6 on the 1st"),
+        ("<title>News</title><h1>News</h1><nav>Menu</nav><p class=ad>Buy", "# News"),
+    ],
+    ids=range(8),
+)
+def test_html_tells_content_from_furniture(page, text):
+    assert HtmlReader(drop=".ad").convert(page) == text

@@ -89,7 +89,7 @@ BOOK = {
         <item id="n" href="n.xhtml" properties="nav"/></manifest>
         <spine><itemref idref="n"/><itemref idref="a"/><itemref idref="b"/></spine></package>""",
     "book/text/first one.xhtml": "<h1>One</h1><p>Once",
-    "b.xhtml": "<p>Twice",
+    "b.xhtml": "<footer>Twice</footer>",
 }
 
 
@@ -174,6 +174,8 @@ def test_a_pdfs_filled_fields_are_read(tmp_path):
         ("Jean\ufffeLuc 1990-\r\n1995", "Jean-Luc 1990-1995"),
         ("well\ufffeknown or well-known", "well-known or well-known"),
         ("Scope . . . . . . . . 4", "Scope ... 4"),
+        ("state-of-the\ufffeart up\ufffeto-date", "state-of-the-art up-to-date"),
+        ("https://a.example/my\ufffepage", "https://a.example/my-page"),
         ("pre-\r\nand post", "pre- and post"),
     ],
 )
@@ -207,11 +209,13 @@ def test_a_password_is_tried_among_others_and_never_stored(tmp_path, index):
             },
         ),
         ("\ufeff+++\r\nday = 2026-01-02\r\n+++\r\nHi", "Hi", {"day": "2026-01-02"}),
+        ("---\ntitle: Refunds\n---\nHi", "# Refunds\n\nHi", {"title": "Refunds"}),
+        ("---\ntitle: Refunds\n---\n# Refunds", "# Refunds", {"title": "Refunds"}),
         ("---\nJust text\n---\nHi", "---\nJust text\n---\nHi", {}),
         ("---\na: b: c\n---\nHi", "---\na: b: c\n---\nHi", {}),
         ("```\na | b\n--|--\n1 | 2\n```", "```\na | b\n--|--\n1 | 2\n```", {}),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_front_matter_becomes_metadata(tmp_path, content, text, metadata):
     (tmp_path / "a.md").write_bytes(content.encode())
@@ -261,3 +265,72 @@ def test_code_is_cut_between_functions_and_has_no_headings(tmp_path, embedder):
     chunks = TextChunker(embedder=embedder).split(document)
     assert [(chunk.text, chunk.heading) for chunk in chunks] == [(function, None) for function in functions]
     assert document.metadata == {"language": "python"}
+
+
+def test_word_keeps_words_apart_and_tells_headers_from_labels(tmp_path):
+    document = docx.Document()
+    paragraph = document.add_paragraph("10")
+    for digit in "12":
+        paragraph.add_run(digit).font.superscript = True
+    box = "<w:txbxContent><w:p><w:r><w:t>Boxed</w:t></w:r></w:p></w:txbxContent>"
+    paragraph._p.append(parse_xml(f"<w:r {W}>{box}<w:t>Left</w:t><w:ptab/><w:t>Right</w:t></w:r>"))
+    pairs = [["Name", "City"], ["Ana", "Oslo"]]
+    fill(document.add_table(2, 2), pairs)
+    fill(document.add_table(2, 2), pairs).rows[0]._tr.get_or_add_trPr().append(
+        parse_xml(f"<w:tblHeader {W}/>")
+    )
+    titled = fill(document.add_table(3, 2), [["Staff"], ["Name", "Age"], ["Ana", "31"]])
+    titled.cell(0, 0).merge(titled.cell(0, 1))
+    document.save(path := tmp_path / "a.docx")
+    assert next(DocxReader().read(path)).text.split("\n\n") == [
+        "10^12\nBoxed\nLeft Right",
+        "| Name | City\n| Ana | Oslo",
+        "| Name: Ana | City: Oslo",
+        "Staff\n| Name: Ana | Age: 31",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"schemas.openxmlformats.org/wordprocessingml/2006", b"purl.oclc.org/ooxml/wordprocessingml"),
+        (b"</Relationships>", b'<Relationship Id="x" Type="a/image" Target="../NULL"/></Relationships>'),
+    ],
+    ids=["strict", "broken link"],
+)
+def test_word_files_that_are_unusual_but_whole(tmp_path, old, new):
+    document = docx.Document()
+    document.add_heading("Leave")
+    document.save(tmp_path / "a.docx")
+    with zipfile.ZipFile(tmp_path / "a.docx") as archive:
+        members = {name: archive.read(name).replace(old, new) for name in archive.namelist()}
+    assert next(DocxReader().read(write_zip(tmp_path / "b.docx", members))).text == "# Leave"
+
+
+def test_a_slides_merged_cell_is_in_each_of_its_rows(tmp_path):
+    deck = pptx.Presentation()
+    shape = deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_table(3, 2, 0, 0, 9, 9)
+    table = fill(shape.table, [["Land", "City"], ["Chad", "Mao"], ["", "Bol"]])
+    table.cell(1, 0).merge(table.cell(2, 0))
+    deck.save(path := tmp_path / "a.pptx")
+    assert next(PptxReader().read(path)).text == "| Land: Chad | City: Mao\n| Land: Chad | City: Bol"
+
+
+def test_notes_on_a_pdf_are_read_but_make_no_scan_readable(tmp_path):
+    for text in ("Printed", " "):
+        book = FPDF()
+        book.set_font("helvetica")
+        book.add_page()
+        book.cell(text=text)
+        book.text_annotation(10, 100, "Sticky")
+        book.free_text_annotation("Typed", 10, 120)
+        book.output(str(tmp_path / f"a{text}.pdf"))
+    assert next(PdfReader().read(tmp_path / "aPrinted.pdf")).text == "Printed\n\nSticky\nTyped"
+    with pytest.raises(ReadError, match="scan"):
+        list(PdfReader().read(tmp_path / "a .pdf"))
+
+
+def test_restructuredtext_keeps_raw_text_and_literal_blocks():
+    literal = "\n\n   .. index:: x\n   :ref:`a`"
+    source = f".. raw:: html\n\n   <p>Note</p>\n\nUse :func:`f`::{literal}\n\n.. code-block:: rst{literal}"
+    assert RstReader().convert(source) == f"Note\n\nUse f::{literal}\n\n.. code-block:: rst{literal}"

@@ -5,7 +5,7 @@ from datetime import date
 import openpyxl
 import pytest
 import xlwt
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from helpers import WordEmbedder
@@ -52,24 +52,27 @@ def with_separator(separator):
         CLEAN.replace(",", ", ").replace(",  ", ", "),
         f"Our people\n{CLEAN}",
         f"Our people,,\nExported:,2026-01-01,\n,,\n{CLEAN}",
+        f"People export,2026-01-01\n{CLEAN}",
+        f"People,2026-01-01,12\n\n{CLEAN}",
         f"People, by city\n\n{with_separator(';')}",
         f"sep=;\n{with_separator(';')}",
         with_separator("\t"),
         with_separator("|"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, content, encoding):
-    assert [document.text for document in read(CsvReader(), content, encoding)] == [ROWS]
+    *titles, table = read(CsvReader(), content, encoding)
+    assert (table.text, len(titles)) == (ROWS, "eople" in content)
     records = read(CsvReader(text_fields=["NOTE"]), content, encoding)
-    assert (records[1].text, records[1].metadata) == (
+    assert (records[-1].text, records[-1].metadata) == (
         "Préfère le café crème",
         {"row": 2, "name": "René", "city": "Orléans"},
     )
 
 
 def test_nothing_above_or_beside_a_table_is_lost(read):
-    assert read(CsvReader(), f"Our people\n{CLEAN}")[0].metadata == {"caption": "Our people"}
+    assert read(CsvReader(), f"Our people\n{CLEAN}")[1].metadata == {"caption": "Our people"}
     assert read(CsvReader(), f"{'Notes. ' * 60}\n{CLEAN}")[0].text.count("Notes.") == 60
     assert read(CsvReader(), ",a,b\n0,x,\n1,y,,z\n")[0].text == "| a | b\n| 0 | a: x\n| 1 | a: y | z"
     assert read(CsvReader(), "note\nOne, two\nThree\n")[0].text == "| note: One, two\n| note: Three"
@@ -90,6 +93,9 @@ def test_nothing_above_or_beside_a_table_is_lost(read):
         (["19.90", "1,234.5", "1.5E+03"], [19.9, 1234.5, 1500.0]),
         (["19,90", "1.234,5", "1 000"], [19.9, 1234.5, 1000]),
         (["$5", "−２ €", "#DIV/0!", "about 7"], [5, -2, None, "about 7"]),
+        (["(1200.50)", "30"], [-1200.5, 30]),
+        (["31/01/2024", "Q3 2024"], ["2024-01-31", "Q3 2024"]),
+        (["2024-01-31 09:05:00 UTC"], ["2024-01-31T09:05:00"]),
         (["TRUE", "false", ""], [True, False, None]),
         (["NA", "nan", "inf"], ["NA", "nan", "inf"]),
         (["31/01/2024", "01/02/2024"], ["2024-01-31", "2024-02-01"]),
@@ -107,6 +113,7 @@ def test_a_column_is_typed_as_a_whole(read, cells, values):
     ("content", "cause", "option", "value"),
     [
         ("text;v\nt;01/02/2024", "'01/02/2024' in column 'v'.*day_first", {"day_first": False}, "2024-01-02"),
+        ("text\tv\nt\t1,234", "'1,234' in column 'v'.*decimal", {"decimal": ","}, 1.234),
         ("text;v\nt;1.234", r"'1\.234' in column 'v'.*decimal", {"decimal": ","}, 1234),
     ],
 )
@@ -141,6 +148,8 @@ cell = st.text('ab 1,;\t"\n.é', min_size=1, max_size=6).map(lambda text: f"x{te
     st.sampled_from(",;\t"),
 )
 def test_what_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separator):
+    # A quoted cell whose lines are whole rows is taken for stray quotes.
+    assume(separator != "\t" or not any("\n" in text and "\t" in text for text in map("".join, rows)))
     names, path = [f"c{at}" for at in range(len(rows[0]))], tmp_path_factory.getbasetemp() / "a.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([names, *rows])
@@ -177,7 +186,7 @@ RECORDS = [
     ids=["array", "lines", "wrapped"],
 )
 def test_json_records(read, content):
-    assert read(JsonReader(), content, "utf-8-sig")[0].text == (
+    assert read(JsonReader(), content, "utf-8-sig")[0].text.removeprefix("data.items\n") == (
         f"| id: 007 | body.text: Hello | n: 1.5 | tags: a, b\n| id: {2**60} | body.text: Bye"
     )
     assert [(each.text, each.metadata) for each in read(JsonReader(text_fields=["body.text"]), content)] == [
@@ -201,6 +210,7 @@ def test_every_sheet_of_a_workbook_is_read(tmp_path, extension):
                 write(at + 2, column + 2, value)
     book.save(path := tmp_path / f"a.{extension}")
     assert [(each.metadata, each.text) for each in SpreadsheetReader().read(path)] == [
+        ({"sheet": "People"}, "Staff"),
         ({"sheet": "People", "caption": "Staff"}, f"People\n\n{PEOPLE}"),
         ({"sheet": "Ids"}, "Ids\n\n| id: 007 | x: 0.3"),
     ]
@@ -274,3 +284,129 @@ def test_the_command_names_text_fields(tmp_path, capsys, monkeypatch):
     capsys.readouterr()
     assert main(["search", "news", "a.csv", "--where", "day < '2020-01-15'", "--json"]) == 0
     assert [hit["text"] for hit in json.loads(capsys.readouterr().out)] == ["fresh news"]
+
+
+@pytest.mark.parametrize("options", [{}, {"text_fields": ["note"]}])
+def test_a_title_is_found_by_search(tmp_path, index, options):
+    (tmp_path / "a.csv").write_text(f"Zanzibar branch\n{CLEAN}", "utf-8")
+    index.add(tmp_path / "a.csv", reader_options=options)
+    assert [hit.text for hit in index.search("zanzibar", mode="keyword")] == ["Zanzibar branch"]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("ask\nWhy, pray?\nWhere, then?", ["| ask: Why, pray?\n| ask: Where, then?"]),
+        (
+            "body\nBroke, again\nDark, sadly\nFine",
+            ["| body: Broke, again\n| body: Dark, sadly\n| body: Fine"],
+        ),
+        ("Staff\nname, age\nAna, 31\nBo, 4", ["Staff", PEOPLE]),
+        ("Who,,Sum\nname,city,age\nAna,Oslo,31", ["Who Sum", "| name: Ana | city: Oslo | age: 31"]),
+        ("a,n\nx,1\n\ny,2000\nz,5", ["| a: x | n: 1\n| a: y | n: 2000\n| a: z | n: 5"]),
+        ("Ana,31\nBo,4", ["| Ana | 31\n| Bo | 4"]),
+        ("land,2023,2024\nChad,1,2", ["| land: Chad | 2023: 1 | 2024: 2"]),
+        ("land,2024-01-31\nChad,1", ["| land: Chad | 2024-01-31: 1"]),
+        ("a,b\nx,y\n\nStaff\n\nname,age\nAna,31\nBo,4", ["| a: x | b: y", "Staff", PEOPLE]),
+        (
+            "name,age\nAna,31\n\nBo,n/a\nCy,5",
+            ["| name: Ana | age: 31\n| name: Bo | age: n/a\n| name: Cy | age: 5"],
+        ),
+        ('a\tb\n1\t"Open\n2\tsize 5"', ['| a: 1 | b: "Open\n| a: 2 | b: size 5"']),
+        ('a\tb\n1\t"Two\nlines"', ["| a: 1 | b: Two lines"]),
+        ('name,age\n"Ana" ,"31" \nBo,4', [PEOPLE]),
+    ],
+    ids=range(13),
+)
+def test_no_row_is_mislabelled(read, content, texts):
+    assert [each.text for each in read(CsvReader(), content)] == texts
+
+
+def test_options_settle_the_header(read):
+    assert read(CsvReader(header=False), "Ana,Oslo\nBo,Rome")[0].text == "| Ana | Oslo\n| Bo | Rome"
+    assert read(CsvReader(header=True), "size,1\nS,5")[0].text == "| size: S | 1: 5"
+    assert read(CsvReader(header=False, text_fields=["column_2"]), "Ana,Oslo")[0].text == "Oslo"
+    assert [each.text for each in read(CsvReader(text_fields=["body"]), "body\na,b\nc,d")] == ["a,b", "c,d"]
+    assert read(CsvReader(text_fields=["body"]), "By,Ana\nid,body\n1,fire")[-1].metadata == {
+        "row": 1,
+        "id": 1,
+    }
+
+
+def test_a_version_is_no_number(read):
+    assert read(CsvReader(text_fields=["a"]), "a,app_version\nx,3.10")[0].metadata["app_version"] == "3.10"
+    assert read(MarkdownReader(), "---\nversion: 3.10\nfee: 3.10\n---\nHi")[0].metadata == {
+        "version": "3.10",
+        "fee": 3.1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "fields", "texts"),
+    [
+        ('{"in": [{"name": "Ana"}], "out": [{"name": "Bo"}]}', [], ["| in.name: Ana\n| out.name: Bo"]),
+        ('{"banned": [{"name": "Bo"}]}', [], ["banned\n| name: Bo"]),
+        ('{"body": "one"}\n{"Body": "two", "x": 1}', ["body"], ["one", "two"]),
+        ('[{"talk": [{"body": "hi"}, {"body": "yo"}]}]', ["talk.body"], ["hi, yo"]),
+        ('{"faq": [{"body": "How"}], "staff": [{"name": "Ana"}]}', ["body"], ["staff\n| name: Ana", "How"]),
+    ],
+    ids=range(5),
+)
+def test_json_keeps_lists_apart_and_finds_fields_within_them(read, content, fields, texts):
+    assert [each.text for each in read(JsonReader(text_fields=fields), content)] == texts
+
+
+@pytest.mark.parametrize(
+    ("rows", "merged", "text"),
+    [
+        (
+            [
+                ["Sales"],
+                ["land", 2023, None, 2024],
+                [None, "in", "out", "in", "out"],
+                ["A", 1, 2, 3, 4],
+                [None, 5],
+            ],
+            ["B2:F2", "B3:B4", "C3:D3", "E3:F3", "B5:B6"],
+            "| land: A | 2023 in: 1 | 2023 out: 2 | 2024 in: 3 | 2024 out: 4\n| land: A | 2023 in: 5",
+        ),
+        (
+            [["name", None, "city"], ["Ana", "Silva", "Oslo"]],
+            ["B2:C2"],
+            "| name: Ana | name: Silva | city: Oslo",
+        ),
+        (
+            [["who", None, "sum"], ["a", "b", "c"], ["x", "y", 3]],
+            ["B2:C2"],
+            "| who a: x | who b: y | sum c: 3",
+        ),
+        ([["Customer", "Acme"], ["Due", "March"]], [], "| Customer | Acme\n| Due | March"),
+        ([["Shipping is free."], ["Call us."]], [], "| Shipping is free.\n| Call us."),
+    ],
+    ids=["two levels", "one level", "uneven", "form", "notes"],
+)
+def test_sheets_with_merged_cells_or_no_header(tmp_path, rows, merged, text):
+    book = openpyxl.Workbook()
+    for row in [[], *rows]:
+        book.active.append([None, *row])
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "a.xlsx")
+    assert list(SpreadsheetReader().read(path))[-1].text == f"Sheet\n\n{text}"
+
+
+@pytest.mark.parametrize(
+    ("rows", "text"),
+    [
+        (
+            "<tr><td>Name<td>Ana<tr><td>Age<td>31<tr><td>City<td>Oslo",
+            "| Name | Ana\n| Age | 31\n| City | Oslo",
+        ),
+        ("<tr><th>Name<th><tr><td>Ana<td>Edit<tr><td>Bo<td>Edit", "| Name: Ana | Edit\n| Name: Bo | Edit"),
+        ("<tr><th colspan=2>Staff<tr><th>Name<th>City<tr><td>Ana<td>Oslo", "Staff\n| Name: Ana | City: Oslo"),
+        ("<tr><tr>", ""),
+    ],
+    ids=["form", "unnamed", "titled", "empty"],
+)
+def test_an_html_tables_header(rows, text):
+    assert HtmlReader().convert(f"<table>{rows}</table>") == text

@@ -1,17 +1,20 @@
-"""Word documents, through python-docx."""
+"""Word documents."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from ragkit import Document
 from ragkit_readers.files import reading
-from ragkit_readers.ooxml import drawings_text, local_name, parse, related, text_of, without_leftovers
-from ragkit_readers.tables import table_text
+from ragkit_readers.merges import Spans
+from ragkit_readers.ooxml import WORD, drawings_text, local_name, main_part, text_of
+from ragkit_readers.tables import document_table
 
-_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_W = f"{{{WORD}}}"
 _APPENDICES = {
     "Footnotes": ("footnotes", "endnotes"),
     "Comments": ("comments",),
@@ -19,6 +22,7 @@ _APPENDICES = {
 }
 _BODY_TEXT = 9  # the outline level of what is no heading
 _MAX_COLUMNS = 64
+_OFF = ("0", "false", "off")
 
 
 @dataclass(frozen=True)
@@ -30,17 +34,15 @@ class DocxReader:
 
     max_bytes: int = 500_000_000
     extensions: tuple[str, ...] = ("docx",)
+    version = 2
 
     def read(self, path: str | Path) -> Iterator[Document]:
-        import docx
-
         path = Path(path).resolve()
-        with reading(path, "a Word document", self.max_bytes):
-            document = docx.Document(str(path))
-            body = without_leftovers(document.element.body)
-            blocks = [*_blocks(body, _levels(document.styles.element)), *drawings_text(document.part)]
+        with reading(path, "a Word document", self.max_bytes), ZipFile(path) as archive:
+            part, document = main_part(archive, "document")
+            blocks = [*_blocks(document, _levels(part.parse_related("styles"))), *drawings_text(part)]
             for title, kinds in _APPENDICES.items():
-                texts = (text_of(parse(part)) for kind in kinds for part in related(document.part, kind))
+                texts = (text_of(root) for kind in kinds for root in part.parse_related(kind))
                 if found := [text for text in dict.fromkeys(texts) if re.search(r"[^\W\d]", text)]:
                     blocks += [f"# {title}", *found]
         yield Document(str(path), "\n\n".join(filter(None, blocks)))
@@ -53,7 +55,7 @@ def _blocks(parent: Any, levels: dict[str, int]) -> Iterator[str]:
         elif name == "tbl":
             rows = list(element.iter(f"{_W}tr"))
             if len(rows) > 1 and element.find(f".//{_W}tbl") is None:
-                yield table_text(_cells(rows))
+                yield _table(rows)
             else:  # it only lays the page out
                 yield from _blocks(element, levels)
         else:  # a content control, a tracked insertion, or a row or cell of such a layout
@@ -69,9 +71,9 @@ def _paragraph(paragraph: Any, levels: dict[str, int]) -> str:
     return f"- {text}" if _value(paragraph, "pPr", "numPr", "numId") not in ("", "0") else text
 
 
-def _levels(styles: Any) -> dict[str, int]:
+def _levels(sheets: list[Any]) -> dict[str, int]:
     """The outline level of each style that is a heading, or is based on one."""
-    by_id = {style.get(f"{_W}styleId"): style for style in styles.iter(f"{_W}style")}
+    by_id = {style.get(f"{_W}styleId"): style for sheet in sheets for style in sheet.iter(f"{_W}style")}
 
     def level(id: str, depth: int) -> int:
         if id not in by_id or depth > 10:
@@ -85,20 +87,26 @@ def _levels(styles: Any) -> dict[str, int]:
     return {id: level(id, 0) for id in by_id}
 
 
-def _cells(rows: list[Any]) -> Iterator[list[str]]:
-    """A merged cell's text is in each of its rows. In the first row, it names each of its columns."""
-    above: dict[int, str] = {}
-    for row in rows:
-        cells = [""] * min(int(_value(row, "trPr", "gridBefore") or 0), _MAX_COLUMNS)
-        for cell in (own := list(row.iter(f"{_W}tc"))):
-            merge = cell.find(f"{_W}tcPr/{_W}vMerge")
-            continues = merge is not None and merge.get(f"{_W}val") != "restart"
-            text = text_of(cell) or (above.get(len(cells), "") if continues else "")
-            span = min(int(_value(cell, "tcPr", "gridSpan") or 1), _MAX_COLUMNS)
-            names_columns = row is rows[0] and len(own) > 1
-            cells += [text, *[text if names_columns else ""] * (span - 1)]
-        above = dict(enumerate(cells))
-        yield cells
+def _table(rows: list[Any]) -> str:
+    grid: list[list[str]] = []
+    spans: Spans = {}
+    tops: dict[int, int] = {}
+    for at, row in enumerate(rows):
+        grid.append(cells := [""] * min(int(_value(row, "trPr", "gridBefore") or 0), _MAX_COLUMNS))
+        for cell in row.iter(f"{_W}tc"):
+            merge, left = cell.find(f"{_W}tcPr/{_W}vMerge"), len(cells)
+            if merge is None or merge.get(f"{_W}val") == "restart":
+                tops[left] = at
+            top, width = tops.get(left, at), min(int(_value(cell, "tcPr", "gridSpan") or 1), _MAX_COLUMNS)
+            spans[top, left] = at - top + 1, width
+            cells += [text_of(cell), *[""] * (width - 1)]
+    # Word sets a table's firstRow whatever that row holds, so only a repeated header is a sure one.
+    marked = len(list(takewhile(_is_header, rows)))
+    return document_table(grid, spans, marked if marked < len(rows) else 0)
+
+
+def _is_header(row: Any) -> bool:
+    return row.find(f"{_W}trPr/{_W}tblHeader") is not None and _value(row, "trPr", "tblHeader") not in _OFF
 
 
 def _value(element: Any, *names: str) -> str:

@@ -21,6 +21,7 @@ class EpubReader:
 
     max_bytes: int = 500_000_000
     extensions: tuple[str, ...] = ("epub",)
+    version = 2
 
     def read(self, path: str | Path) -> Iterator[Document]:
         path = Path(path).resolve()
@@ -32,9 +33,14 @@ class EpubReader:
                 raise encrypted(path)
             about = {"title": package.findtext(".//{*}title"), "author": package.findtext(".//{*}creator")}
             fields = {key: value.strip() for key, value in about.items() if value}
-            texts = (HtmlReader().convert(decode(archive.read(name), None, path.name)) for name in names)
+            texts = (_Chapter().convert(decode(archive.read(name), None, path.name)) for name in names)
             for number, text in enumerate(filter(None, texts), 1):
                 yield Document(str(path), text, {"chapter": number, **fields})
+
+
+class _Chapter(HtmlReader):
+    def furniture(self, page: Any) -> list[Any]:
+        return []  # a book's footers hold its notes
 
 
 def _spine(package: Any) -> list[str]:

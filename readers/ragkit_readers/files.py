@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ragkit import ReadError
+from ragkit import InputError, ReadError
 from ragkit.reader import check_size
 
 _LOOK_LIKE_ASCII = ("hz", "utf-7")
@@ -25,15 +25,17 @@ def decode(data: bytes, encoding: str | None, name: str) -> str:
     from chardet import detect
 
     # Not charset-normalizer, which takes about one valid UTF-8 file in a hundred for something else.
-    encoding = (
+    found = (
         encoding
         or detect(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_LOOK_LIKE_ASCII)[
             "encoding"
         ]
     )
-    try:
-        text = data.decode(encoding or "utf-8")
-    except (UnicodeError, LookupError) as error:
+    try:  # what was detected decodes all but a last character that is cut short
+        text = data.decode(found or "utf-8", "replace" if found and not encoding else "strict")
+    except (LookupError, TypeError):
+        raise InputError(f"{encoding!r} is not the name of an encoding") from None
+    except UnicodeError as error:
         raise ReadError(f"{name} is not text: {error}") from error
     return re.sub(r"\r\n?", "\n", text.replace("\0", "").removeprefix("\ufeff"))
 

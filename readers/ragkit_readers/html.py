@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from ragkit import InputError
+from ragkit_readers.html_furniture import site_furniture
 from ragkit_readers.html_tables import is_layout, rows_of
 from ragkit_readers.text import TextReader
 
@@ -22,10 +24,7 @@ _MARKS = {
 }
 _MACHINERY = (
     "script, style, noscript, template, svg, nav, a.headerlink, [hidden]:not([hidden=until-found]),"
-    " [role=navigation], [role=menu], [role=menubar], [role=search], [role=contentinfo], body > a[href^='#'],"
-    " footer:not(:is(main, article, section, blockquote, figure) *), header :is(form, ul:has(a)),"
-    " :is(#nav, #navbar, #navigation, .navbar, .navigation, .breadcrumb, .breadcrumbs)"
-    ":not(body, :has(main, article, h1))"
+    " [role=navigation], [role=menu], [role=menubar], [role=search], header form"
 )
 # XHTML closes these in one tag. An HTML parser would take the rest of the page for their content.
 _SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe|noscript)\b[^<>]*/>", re.IGNORECASE)
@@ -34,21 +33,31 @@ _HEADINGS = {f"h{level}": "#" * level for level in range(1, 7)}
 
 @dataclass(frozen=True)
 class HtmlReader(TextReader):
-    """Reads a page's visible text. `drop` is the CSS selector of what to leave out."""
+    """Reads a page's text. `drop` is a CSS selector of what to leave out, besides scripts and navigation."""
 
     extensions: tuple[str, ...] = ("html", "htm", "xhtml")
-    drop: str = _MACHINERY
-    version = 2
+    drop: str = ""
+    version = 3
+
+    def __post_init__(self) -> None:
+        try:
+            LexborHTMLParser("").css(self.drop or "*")
+        except (SelectolaxError, TypeError):
+            raise InputError(f"drop must be a CSS selector, not {self.drop!r}") from None
+
+    def furniture(self, page: LexborHTMLParser) -> list[LexborNode]:
+        """What surrounds the content, in the page's order."""
+        return site_furniture(page)
 
     def convert(self, text: str) -> str:
         page = LexborHTMLParser(_SELF_CLOSED.sub("", text))
-        # Innermost first, so that no node is touched after its parent is freed.
-        for node in reversed(page.css(f":is({self.drop})") if self.drop else []):
-            node.decompose()
-        title = page.css_first("title")
+        _remove(page.css(f":is({', '.join(filter(None, [_MACHINERY, self.drop]))})"))
+        _remove(self.furniture(page))
+        _mark_superscripts(page)
+        title, heading = (_one_line(node) if (node := page.css_first(tag)) else "" for tag in ("title", "h1"))
         parts = list(_parts(page.body)) if page.body else []
-        if title and title.text().strip() and not page.css_first("h1"):
-            parts.insert(0, (f"# {_one_line(title)}\n\n", False))
+        if title not in heading:
+            parts.insert(0, (f"# {title}\n\n", False))
         blocks, prose = [], ""
         for part, verbatim in parts:
             if verbatim:
@@ -57,6 +66,19 @@ class HtmlReader(TextReader):
             else:
                 prose += part
         return "\n\n".join(filter(None, [*blocks, _tidy(prose)]))
+
+
+def _remove(nodes: list[LexborNode]) -> None:
+    for node in reversed(nodes):  # innermost first, so that no node is touched after its parent is freed
+        node.decompose()
+
+
+def _mark_superscripts(page: LexborHTMLParser) -> None:
+    """Or a power, or the number of a footnote, would join the word before it."""
+    for node in page.css(":is(sup, a[href*='#']:not(:has(sup)))"):
+        joined = node.tag == "sup" or (node.prev is not None and node.prev.text()[-1:].strip())
+        if joined and re.fullmatch(r"[-−+]?\d[\d.,]*", node.text()):
+            node.insert_before("^")
 
 
 def _parts(body: LexborNode) -> Iterator[tuple[str, bool]]:

@@ -1,6 +1,7 @@
 """JSON and JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any
 
 from ragkit import Document, ReadError
 from ragkit.jsonfile import json_values
-from ragkit_readers.records import find_fields, record_document
+from ragkit_readers.records import find_fields, has_fields, record_document
 from ragkit_readers.tables import row_text
 from ragkit_readers.text import TextReader
 from ragkit_readers.values import storable_value
+
+Lists = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class JsonReader(TextReader):
 
     extensions: tuple[str, ...] = ("json", "jsonl", "ndjson")
     text_fields: Sequence[str] = ()
+    version = 2
 
     def documents(self, path: Path, text: str) -> Iterator[Document]:
         try:
@@ -27,19 +31,22 @@ class JsonReader(TextReader):
             if self.text_fields and values:
                 yield from self._records(path, values)
             else:
-                rows = (row_text(_cells(record)) for record in _unwrapped(values))
-                yield Document(str(path), "\n".join(filter(None, rows)), headings=False)
+                yield Document(str(path), _table(*_unwrapped(values)), headings=False)
         except RecursionError:
             raise ReadError(f"{path.name} is nested too deep") from None
         except ValueError as error:
             raise ReadError(f"{path.name} is damaged or not JSON: {error}") from None
 
     def _records(self, path: Path, values: list[Any]) -> Iterator[Document]:
-        try:
-            records, names = values, find_fields(self.text_fields, _fields(values), path)
-        except ReadError:  # as in {"total": 2, "items": [...]}
-            records = _unwrapped(values)[len(values) == 1 :] or values
-            names = find_fields(self.text_fields, _fields(records), path)
+        records = values
+        if not has_fields(self.text_fields, _fields(values)):
+            rest, lists = _unwrapped(values)  # as in {"total": 2, "items": [...]}
+            own = [name for name, items in lists.items() if has_fields(self.text_fields, _fields(items))]
+            if own:
+                records = [record for name in own for record in lists.pop(name)]
+                if lists or any(re.search(r"[^\W\d]", text) for _, text in _cells(rest)):
+                    yield Document(str(path), _table(rest, lists), headings=False)
+        names = find_fields(self.text_fields, _fields(records), path)
         for row, record in enumerate(records, 1):
             if not isinstance(record, dict):
                 raise ReadError(f"{path.name}: record {row} is not an object")
@@ -48,21 +55,31 @@ class JsonReader(TextReader):
             yield record_document(path, row, texts or [row_text(_cells(record))], storable_value(record))
 
 
-def _unwrapped(values: list[Any]) -> list[Any]:
-    """A lone object, followed by the records of the lists in it, which it no longer holds."""
-    if len(values) != 1 or not isinstance(values[0], dict):
-        return values
-    records: list[Any] = []
+def _unwrapped(values: list[Any]) -> tuple[list[Any], Lists]:
+    """A lone object less its lists of records, and those lists by their dotted names."""
+    lists: Lists = {}
 
-    def without_records(value: Any) -> Any:
+    def without_records(value: Any, name: str) -> Any:
         if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-            records.extend(value)
+            lists.setdefault(name, []).extend(value)
             return None
-        return (
-            {key: without_records(item) for key, item in value.items()} if isinstance(value, dict) else value
-        )
+        if isinstance(value, dict):
+            return {
+                key: without_records(item, f"{name}.{key}" if name else key) for key, item in value.items()
+            }
+        return value
 
-    return [without_records(values[0]), *records]
+    return [without_records(values[0], "")] if len(values) == 1 else values, lists
+
+
+def _table(values: list[Any], lists: Lists) -> str:
+    """Among several lists, each row says which it is from. The name of a lone one is a line above it."""
+    rows = [row_text(_cells(value)) for value in values]
+    for name, records in lists.items():
+        if len(lists) == 1:
+            rows.append(name)
+        rows += [row_text(_cells(record, name if len(lists) > 1 else "")) for record in records]
+    return "\n".join(filter(None, rows))
 
 
 def _cells(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
@@ -82,12 +99,19 @@ def _fields(records: list[Any], prefix: str = "") -> dict[str, None]:
     names: dict[str, None] = {}
     for record in records:
         for key, value in record.items() if isinstance(record, dict) else ():
-            names |= {prefix + key: None} | _fields([value], f"{prefix}{key}.")
+            inner = value if isinstance(value, list) else [value]
+            names |= {prefix + key: None} | _fields(inner, f"{prefix}{key}.")
     return names
 
 
 def _take(record: Any, name: str) -> Any:
+    """Remove the field and return it. Records may spell its name in different cases."""
+    if isinstance(record, list):
+        return [_take(item, name) for item in record]
     if not isinstance(record, dict):
         return None
+    keys = {key.casefold(): key for key in record} | {key: key for key in record}
+    if key := keys.get(name) or keys.get(name.casefold()):
+        return record.pop(key)
     outer, _, inner = name.partition(".")
-    return record.pop(name) if name in record else _take(record.get(outer), inner)
+    return _take(record.get(keys.get(outer) or keys.get(outer.casefold())), inner) if inner else None

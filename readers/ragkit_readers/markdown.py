@@ -11,7 +11,7 @@ from typing import Any
 from ragkit import Document
 from ragkit_readers.tables import table_text
 from ragkit_readers.text import TextReader
-from ragkit_readers.values import storable_value
+from ragkit_readers.values import VERSION_FIELD, storable_value
 
 _FRONT_MATTER = re.compile(
     r"\s*+(---|\+\+\+)[ \t]*\n(.{0,100000}?\n)(?:\1|\.\.\.)[ \t]*(?:\n+|\Z)", re.DOTALL
@@ -30,20 +30,28 @@ class MarkdownReader(TextReader):
     """Keeps the text as it is, except that front matter becomes metadata and rows name their columns."""
 
     extensions: tuple[str, ...] = ("md", "markdown", "mdx")
-    version = 2
+    version = 3
 
     def documents(self, path: Path, text: str) -> Iterator[Document]:
         found = _FRONT_MATTER.match(text)
         if found and isinstance(fields := _parsed(*found.groups()), dict) and fields:
             body = text[found.end() :]
-            yield Document(
-                str(path), self.convert(body if body.strip() else found[2]), storable_value(fields)
-            )
+            body = _opening(fields, body) + body if body.strip() else found[2]
+            yield Document(str(path), self.convert(body), storable_value(fields))
         else:  # it is text between two rules, or so broken that it is best kept as text
             yield Document(str(path), self.convert(text))
 
     def convert(self, text: str) -> str:
         return _FENCE_OR_TABLE.sub(lambda found: found[0] if found["fence"] else _table(found), text)
+
+
+def _opening(fields: dict[Any, Any], body: str) -> str:
+    """The fields that are prose, and that a site would show above the text."""
+    prose = {
+        str(key).lower(): " ".join(value.split()) for key, value in fields.items() if isinstance(value, str)
+    }
+    marks = {"title": "# ", "subtitle": "", "description": "", "summary": "", "abstract": ""}
+    return "".join(f"{mark}{prose[key]}\n\n" for key, mark in marks.items() if prose.get(key, "") not in body)
 
 
 def _table(found: re.Match[str]) -> str:
@@ -70,6 +78,12 @@ def _loader() -> Any:
 
     class Loader(yaml.SafeLoader):
         yaml_implicit_resolvers: Any = {}  # noqa: RUF012
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+                if value.tag.endswith(":float") and VERSION_FIELD.fullmatch(str(key.value)):
+                    value.tag = self.DEFAULT_SCALAR_TAG
+            return super().construct_mapping(node, deep)
 
     for tag, pattern in {
         "null": r"~|null|Null|NULL|",

@@ -29,6 +29,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\xad\ufffe]")
 _LEADER = re.compile(r" ?(?:\. ?){6,}+")  # in a table of contents, where each dot would be a token
 # PDFium marks most hyphens that end a line with U+0002 or U+FFFE.
 _BROKEN_WORD = re.compile(r"\b(\w++)(?:[\x02\ufffe\xad]\s*+|[-\u2010] ?\r?\n)(\w++)")
+_ADDRESS = re.compile(r"://|www\.|@")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class PdfReader:
     password: str | Sequence[str] | None = field(default=None, repr=False)
     max_bytes: int = 2_000_000_000
     extensions: tuple[str, ...] = ("pdf",)
-    version = 2
+    version = 3
 
     def read(self, path: str | Path) -> Iterator[Document]:
         import pypdfium2
@@ -51,12 +52,15 @@ class PdfReader:
         try:
             with _PDFIUM, closing(self._open(path)) as pdf:
                 pdf.init_forms()
-                pages, titles = [_page_text(page) for page in pdf], _titles(pdf)
+                texts, titles = [_page_text(page) for page in pdf], _titles(pdf)
         except pypdfium2.PdfiumError as error:
             raise ReadError(f"{path.name} is damaged or not a PDF: {error}") from error
-        pages = _mended(pages)
+        pages = _mended([text for text, _ in texts])
         if not any(text.strip() for text in pages):
             raise ReadError(f"{path.name} has no text; if it is a scan, run OCR on it first")
+        pages = [
+            "\n\n".join(filter(None, [page, notes])) for page, (_, notes) in zip(pages, texts, strict=True)
+        ]
         current: list[tuple[int, str]] = []
         for index, text in enumerate(pages):
             outline = current + list(_placed(titles[index], text))
@@ -77,32 +81,53 @@ class PdfReader:
         raise ReadError(f"{path.name} is encrypted, and its password is missing or wrong")
 
 
-def _page_text(page: Any) -> str:
+def _page_text(page: Any) -> tuple[str, str]:
+    """The page's own text, and apart from it the notes on it, which do not make a scan readable."""
     with closing(page), closing(page.get_textpage()) as layer:
         fields = "\n".join(dict.fromkeys(_filled_fields(page))) if page.formenv else ""
-        return "\n\n".join(filter(None, [layer.get_text_range(), fields]))
+        return "\n\n".join(filter(None, [layer.get_text_range(), fields])), "\n".join(_notes(page))
+
+
+def _annotations(page: Any) -> Iterator[Any]:
+    from pypdfium2 import raw
+
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        try:
+            yield annotation
+        finally:
+            raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _string(getter: Callable[..., int], *arguments: Any) -> str:
+    buffer = ctypes.create_string_buffer(size := getter(*arguments, None, 0))
+    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(ctypes.c_ushort)), size)
+    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
+
+
+def _notes(page: Any) -> Iterator[str]:
+    """Sticky notes, comments on highlights, and text typed onto the page."""
+    from pypdfium2 import raw
+
+    others = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_WIDGET)
+    for annotation in _annotations(page):
+        is_note = raw.FPDFAnnot_GetSubtype(annotation) not in others
+        if is_note and (text := _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")):
+            yield _plain(text)
 
 
 def _filled_fields(page: Any) -> Iterator[str]:
     from pypdfium2 import raw
 
-    def string(getter: Callable[..., int], annotation: Any) -> str:
-        buffer = ctypes.create_string_buffer(size := getter(page.formenv, annotation, None, 0))
-        getter(page.formenv, annotation, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
-        return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
-
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        try:
-            kind = raw.FPDFAnnot_GetFormFieldType(page.formenv, annotation)
-            is_box = kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
-            if kind < 0 or (is_box and not raw.FPDFAnnot_IsChecked(page.formenv, annotation)):
-                continue
-            if value := string(raw.FPDFAnnot_GetFormFieldValue, annotation):
-                label = string(raw.FPDFAnnot_GetFormFieldAlternateName, annotation)
-                yield f"{label or string(raw.FPDFAnnot_GetFormFieldName, annotation)}: {value}"
-        finally:
-            raw.FPDFPage_CloseAnnot(annotation)
+    for annotation in _annotations(page):
+        field = page.formenv, annotation
+        kind = raw.FPDFAnnot_GetFormFieldType(*field)
+        is_box = kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+        if kind < 0 or (is_box and not raw.FPDFAnnot_IsChecked(*field)):
+            continue
+        if value := _string(raw.FPDFAnnot_GetFormFieldValue, *field):
+            label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, *field)
+            yield f"{label or _string(raw.FPDFAnnot_GetFormFieldName, *field)}: {value}"
 
 
 def _titles(pdf: Any) -> dict[int, list[str]]:
@@ -130,7 +155,7 @@ _ATTEMPTS = ((r"\W*$", re.NOFLAG), (r"\W*$", re.IGNORECASE), (r"\b", re.NOFLAG))
 
 
 def _mended(pages: list[str]) -> list[str]:
-    """Words whole again. The hyphen stays in `Jean-Luc`, and where the file writes that word with one."""
+    """Words whole again. The hyphen stays in a name, a URL, a longer compound, or as the file has it."""
     pages = [
         _TEX_LIGATURE.sub(lambda found: _TEX_LIGATURES[found[0]], page.translate(_LIGATURES))
         for page in pages
@@ -141,6 +166,10 @@ def _mended(pages: list[str]) -> list[str]:
         left, right = found.groups()
         if right in ("and", "or", "und", "oder") and f"{left}{right}".lower() not in words:
             return f"{left}- {right}"  # as in "pre- and post-war"
+        before = re.split(r"\s", found.string[max(0, found.start() - 200) : found.start()])[-1]
+        in_compound = before.endswith("-") or re.match(r"-\w", found.string[found.end() : found.end() + 2])
+        if _ADDRESS.search(before) or (in_compound and f"{left}{right}".lower() not in words):
+            return f"{left}-{right}"
         one_word = left[-1].isalpha() and (
             right[0].islower() or ((left + right).isupper() and right.isalpha())
         )

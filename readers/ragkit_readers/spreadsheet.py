@@ -1,13 +1,16 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from ragkit import Document, ReadError
 from ragkit_readers.files import encrypted, reading
-from ragkit_readers.grid import Grid
+from ragkit_readers.grid import Grid, check_header
+from ragkit_readers.merges import Spans, unmerged
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,11 @@ class SpreadsheetReader:
 
     max_bytes: int = 500_000_000
     extensions: tuple[str, ...] = ("xlsx", "xlsm", "xlsb", "xls", "ods")
+    header: bool | None = None
+    version = 2
+
+    def __post_init__(self) -> None:
+        check_header(self.header)
 
     def read(self, path: str | Path) -> Iterator[Document]:
         from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum
@@ -26,15 +34,26 @@ class SpreadsheetReader:
                 workbook = CalamineWorkbook.from_filelike(file)  # by its content, whatever its extension
                 for sheet in workbook.sheets_metadata:
                     if sheet.typ == SheetTypeEnum.WorkSheet:
-                        cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
-                        rows = cells.iter_rows() if cells.height else ()
-                        yield from Grid.of(list(map(_text, row)) for row in rows).table(path, sheet.name)
+                        rows = _rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=True))
+                        for grid in Grid.each(rows, self.header, forms=True):
+                            yield from grid.table(path, sheet.name)
             except PasswordError as error:
                 raise encrypted(path) from error
             except CalamineError as error:
                 if "limit exceeded" not in str(error):
                     raise
                 raise ReadError(f"{path.name} is too large: {error}") from error
+
+
+def _rows(sheet: Any) -> list[list[str]]:
+    from python_calamine import MergedCellsNotSupported
+
+    spans: Spans = {}
+    first_row, first_column = sheet.start or (0, 0)
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            spans[top - first_row, left - first_column] = bottom - top + 1, right - left + 1
+    return unmerged([list(map(_text, row)) for row in sheet.to_python()], spans)
 
 
 def _text(cell: object) -> str:

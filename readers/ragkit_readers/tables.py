@@ -1,10 +1,9 @@
 """Tables as text. Each row is one line that names its columns, so it makes sense in any chunk."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-Row = Sequence[str]
-
-_MAX_NAME = 200
+from ragkit_readers.headers import MAX_NAME, Row, filled, has_header, may_be_form
+from ragkit_readers.merges import Spans, unmerged
 
 
 def row_text(cells: Iterable[tuple[str, str]]) -> str:
@@ -13,12 +12,21 @@ def row_text(cells: Iterable[tuple[str, str]]) -> str:
     return " ".join(f"| {' '.join(cell.split())}" for cell in labelled)
 
 
-def table_text(rows: Iterable[Row], header: Row | None = None) -> str:
-    """With no `header`, the first row is taken for one if it looks like one."""
+def document_table(rows: list[list[str]], spans: Spans, marked: int = 0, guess: bool = True) -> str:
+    """A table within a document, whose first `marked` rows the file says are its header."""
+    titles = [spans.get((at, 0), (1, 1))[1] > 1 and filled(row) == 1 for at, row in enumerate(rows[:marked])]
+    rows = unmerged(rows, spans, marked)
+    at = next((at for at, row in enumerate(rows) if filled(row) > 1 or (filled(row) and not row[0])), 0)
+    if not all(titles):
+        at = min(at, len(titles) - 1)
+    elif not (guess and _starts_with_header([row for row in rows[at:] if filled(row)])):
+        return table_text(rows, ())
+    return "\n".join([*(row[0] for row in rows[:at] if filled(row)), table_text(rows[at + 1 :], rows[at])])
+
+
+def table_text(rows: Iterable[Row], header: Row) -> str:
     body = [row for row in rows if "".join(row).strip()]
-    if header is None:
-        header, body = (body[0], body[1:]) if body and _has_header(body) else ((), body)
-    names = [name.strip() if len(name) <= _MAX_NAME else "" for name in header]
+    names = [name.strip() if len(name) <= MAX_NAME else "" for name in header]
     lines = [row_text(zip([*names, *[""] * (len(row) - len(names))], row, strict=False)) for row in body]
     used = {column for row in body for column, cell in enumerate(row[: len(names)]) if cell.strip()}
     if any(name.strip() and not (column in used and names[column]) for column, name in enumerate(header)):
@@ -26,7 +34,9 @@ def table_text(rows: Iterable[Row], header: Row | None = None) -> str:
     return "\n".join(lines)
 
 
-def _has_header(rows: list[Row]) -> bool:
-    """A form, with its labels down the side, has none."""
+def _starts_with_header(rows: list[list[str]]) -> bool:
+    if len(rows) < 2:
+        return False
     names = [cell.strip() for cell in rows[0] if cell.strip()]
-    return len(names) > 1 and not any(len(name) > _MAX_NAME or name.endswith(":") for name in names)
+    named = len(names) > 1 and not any(len(name) > MAX_NAME or name.endswith(":") for name in names)
+    return named and has_header(rows) and not may_be_form(rows)

@@ -27,7 +27,9 @@ _DAYS += ["%d-%b-%y", "%b %d, %Y", "%B %d, %Y"]
 _DAY_FIRST = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"]
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
-_DATE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ]\d{1,4}( .{4,11})?")
+_TIMES += [" %H:%M:%S.%f", " %H:%M UTC", " %H:%M:%S UTC", " %H:%M:%S.%f UTC"]
+_DATE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ]\d{1,4}( .{4,19})?")
+VERSION_FIELD = re.compile(r"(?:.*[ _-])?(?:version|ver|release)", re.IGNORECASE)  # where 3.10 is not 3.1
 _VERSION = re.compile(r"\d\.\d+\.\d\d|\d+\.\d\.\d\d")
 
 
@@ -46,6 +48,9 @@ def typed_columns(
         name: {cell for cell in cells if re.search(r"\d", cell) and cell.lower() not in _MISSING}
         for name, cells in columns.items()
     }
+    for name in filter(VERSION_FIELD.fullmatch, columns):
+        if any(re.fullmatch(r"\d+\.\d+", cell) for cell in spellings[name]):
+            spellings[name] = set()
     marks = [decimal] if decimal else ".,"
     orders = [True, False] if day_first is None else [day_first]
     numbers = {name: _fitting({m: _numbers(cells, m) for m in marks}) for name, cells in spellings.items()}
@@ -88,6 +93,7 @@ def _numbers(cells: set[str], mark: str) -> dict[str, Any]:
         if re.search(r"[a-z]{3} ", cell):
             continue
         bare = re.sub(r"\s?[$€£¥]\s?", "", unicodedata.normalize("NFKC", cell), count=1).replace("−", "-")
+        bare = re.sub(r"^\((\d+[.,].+)\)$", r"-\1", bare)  # an accountant's negative
         if len(bare) > 40 or not _NUMBERS[mark].fullmatch(bare) or re.fullmatch(r"\+[\d ]{8,}", bare):
             return {}  # the last is a telephone number
         plain = re.sub(rf"[^-+\deE{mark}]", "", bare).replace(",", ".")
@@ -105,9 +111,9 @@ def _dates(cells: set[str], day_first: bool) -> dict[str, Any]:
             values[cell] = cell
         elif _DATE.fullmatch(cell) and not _VERSION.fullmatch(cell) and (parsed := _date(cell, formats)):
             values[cell] = parsed
-        else:
+        elif _DATE.fullmatch(cell) or not any(map(str.isalpha, cell)):
             return {}
-    return values
+    return values if 2 * len(values) >= len(cells) else {}  # the rest are words, such as "Q3 2024"
 
 
 def _date(cell: str, formats: list[str]) -> str | None:
