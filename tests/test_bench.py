@@ -7,6 +7,7 @@ import pytest
 from helpers import put, random_vectors
 from ragkit import InputError, open_store
 from ragkit.bench import Corpus, StoreContender, Workload, measure
+from ragkit.bench.retrieval import Labelled, measure_retrieval
 from ragkit.cli import main
 
 
@@ -97,3 +98,15 @@ def test_retrieval_is_scored_by_document(tmp_path, capsys, labels):
     (tmp_path / "qrels/test.tsv").write_text("q\ta\t1\nq\tb\thigh")
     assert main(["bench", "retrieval", str(tmp_path)]) == 1
     assert "line 2" in capsys.readouterr().err
+    (tmp_path / "qrels/test.tsv").write_text("q\ta\t0.5")
+    assert Labelled.load(tmp_path).gains == {"q": {"a": 0.5}}
+    (tmp_path / "qrels/test.tsv").write_text("q\tdoc-a\t1")
+    with pytest.raises(InputError, match="no relevant document"):
+        Labelled.load(tmp_path)
+
+
+def test_a_long_document_does_not_crowd_out_the_others(index):
+    documents = {"long": "solar panel. " * 3000, "short": "A panel on the roof"}
+    labelled = Labelled(documents, {"q": "solar panel"}, {"q": {"short": 1}})
+    labelled.add_to(index)
+    assert [result.recall for result in measure_retrieval(index, labelled, k=2)] == [1, 1, 1]

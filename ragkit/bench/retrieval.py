@@ -15,20 +15,20 @@ from ragkit.errors import InputError
 from ragkit.index import Index, Mode
 from ragkit.jsonfile import read_json
 
-_CHUNKS_PER_DOCUMENT = 4
+_CHUNKS_PER_DOCUMENT, _MAX_DEPTH = 4, 10_000
 
 
 @dataclass(frozen=True)
 class Labelled:
     documents: dict[str, str]
     questions: dict[str, str]
-    gains: dict[str, dict[str, int]]
+    gains: dict[str, dict[str, float]]
     """For each question that has any, how relevant each of its documents is."""
 
     @classmethod
     def load(cls, folder: Path, split: str = "test") -> "Labelled":
         documents, questions = _texts(folder / "corpus.jsonl"), _texts(folder / "queries.jsonl")
-        gains: dict[str, dict[str, int]] = defaultdict(dict)
+        gains: dict[str, dict[str, float]] = defaultdict(dict)
         for question, document, gain in _labels(labels := folder / "qrels" / f"{split}.tsv"):
             if not questions.get(question):
                 raise InputError(f"{labels} has labels for the query {question!r}, which has no text")
@@ -36,6 +36,8 @@ class Labelled:
                 gains[question][document] = gain
         if not gains:
             raise InputError(f"{labels} names no relevant document")
+        if not any(document in documents for relevant in gains.values() for document in relevant):
+            raise InputError(f"no relevant document in {labels} is an _id in corpus.jsonl")
         return cls(documents, questions, dict(gains))
 
     def add_to(self, index: Index) -> None:
@@ -56,16 +58,26 @@ def measure_retrieval(index: Index, labelled: Labelled, k: int = 10) -> Iterator
         ndcgs, recalls, seconds = [], [], []
         for question, gains in labelled.gains.items():
             started = time.perf_counter()
-            hits = index.search(labelled.questions[question], _CHUNKS_PER_DOCUMENT * k, mode=mode)
+            ranking = _best_documents(index, labelled.questions[question], k, mode)
             seconds.append(time.perf_counter() - started)
-            ranking = list(dict.fromkeys(hit.source for hit in hits))[:k]
             ndcgs.append(ndcg(ranking, gains, k))
             recalls.append(len(gains.keys() & ranking) / len(gains))
         yield RetrievalResult(mode, fmean(ndcgs), fmean(recalls), median(seconds) * 1000)
 
 
-def ndcg(ranking: list[str], gains: dict[str, int], k: int) -> float:
-    def discounted(values: list[int]) -> float:
+def _best_documents(index: Index, question: str, k: int, mode: Mode) -> list[str]:
+    """Search deeper while the chunks of a few long documents fill the hits."""
+    depth = _CHUNKS_PER_DOCUMENT * k
+    while True:
+        hits = index.search(question, depth, mode=mode)
+        ranking = list(dict.fromkeys(hit.source for hit in hits))
+        if len(ranking) >= k or len(hits) < depth or depth >= _MAX_DEPTH:
+            return ranking[:k]
+        depth = min(4 * depth, _MAX_DEPTH)
+
+
+def ndcg(ranking: list[str], gains: dict[str, float], k: int) -> float:
+    def discounted(values: list[float]) -> float:
         return sum(gain / math.log2(rank + 2) for rank, gain in enumerate(values[:k]))
 
     return discounted([gains.get(id, 0) for id in ranking]) / discounted(sorted(gains.values(), reverse=True))
@@ -81,16 +93,18 @@ def _texts(path: Path) -> dict[str, str]:
         raise InputError(f'each line of {path} must be JSON such as {{"_id": "1", "text": "..."}}') from None
 
 
-def _labels(path: Path) -> Iterator[tuple[str, str, int]]:
+def _labels(path: Path) -> Iterator[tuple[str, str, float]]:
     """A row that does not end in a number is a header, if no label has come yet."""
     lines, any_yet = path.read_text("utf-8-sig", "replace").splitlines(), False
     separator = max("\t,; ", key=lambda each: sum(line.strip().count(each) == 2 for line in lines))
     for number, row in enumerate(csv.reader(lines, delimiter=separator), 1):
         try:
             question, document, gain = filter(None, map(str.strip, row))
-            yield question, document, int(float(gain))
+            if not math.isfinite(float(gain)):
+                raise ValueError(gain)
+            yield question, document, float(gain)
             any_yet = True
-        except (ValueError, OverflowError):
+        except ValueError:
             if any_yet and "".join(row).strip():
                 raise InputError(
                     f"{path}, line {number}: expected a query's id, a document's id and a score"
