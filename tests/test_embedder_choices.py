@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,14 @@ def test_one_string_chooses_the_embedder_of_a_command(model_server, tmp_path, do
         assert "openai-key" not in model_server.headers[-1]["Authorization"]
 
 
+def test_a_function_is_found_in_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "beside_us.py").write_text("def embed(texts): return [[1, len(text)] for text in texts]")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [folder for folder in sys.path if folder])
+    with Index(":memory:", embedder="python:beside_us:embed") as index:
+        assert index.add(DOCUMENTS).added
+
+
 def test_a_function_is_known_again_by_its_vectors(tmp_path):
     with Index(tmp_path / "a", embedder=lambda texts: words(texts)) as index:
         index.add(DOCUMENTS)
@@ -71,6 +81,7 @@ def test_a_function_is_known_again_by_its_vectors(tmp_path):
         (lambda texts: 1 / 0, EmbedderError, "ZeroDivisionError"),
         ("python:no_such_module:f", EmbedderError, "no_such_module"),
         ("openai:", EmbedderError, "empty"),
+        ("ollama", EmbedderError, "write ollama:MODEL"),
         (MiniLM, InputError, "an embedder needs"),
     ],
 )

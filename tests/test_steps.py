@@ -127,3 +127,18 @@ def test_hybrid_search_finds_what_resembles_its_best_hits(embedder):
     index.add([Document("answer", "volcano lava magma ash"), Document("related", "lava magma ash")])
     assert sources(index.search("volcano", 2, mode="vector")) != ["answer", "related"]
     assert sources(index.search("volcano", 2)) == ["answer", "related"]
+
+
+class Miscounting:
+    def score(self, query, texts):
+        return [1.0]
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [(lambda hits, search: None, "returned None"), (Rerank(Miscounting()), "each of 2 texts")],
+)
+def test_a_step_that_misbehaves_is_named(index, step, cause):
+    index.add([Document("a", "one"), Document("b", "two")])
+    with pytest.raises(InputError, match=cause):
+        index.search("one", steps=[step])

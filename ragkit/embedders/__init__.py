@@ -2,7 +2,9 @@
 
 import os
 import pkgutil
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -57,15 +59,15 @@ def named(name: str) -> Embedder:
     match family.lower():
         case "minilm":
             return MiniLM(model.lower() or "int8")  # type: ignore[arg-type]
-        case "openai" if model:
+        case "openai" | "ollama" | "python" if not model:
+            needed = "MODULE:NAME" if family.lower() == "python" else "MODEL"
+            raise EmbedderError(f"the embedder's name is incomplete: write {family}:{needed}")
+        case "openai":
             return OpenAIEmbedder(model)
-        case "ollama" if model:
+        case "ollama":
             return _on_ollama(model)
-        case "python" if model:
-            try:
-                return as_embedder(pkgutil.resolve_name(model))
-            except (ImportError, AttributeError, ValueError) as error:
-                raise EmbedderError(f"cannot load the embedder {model}: {error}") from error
+        case "python":
+            return as_embedder(_imported(model))
         case "sentence-transformers" if model:
             return SentenceTransformer(model)
     return SentenceTransformer(name)
@@ -96,6 +98,18 @@ def restore(recorded: dict[str, Any] | None) -> Embedder:
     raise EmbedderError(
         f"this store was built with your own embedder, {describe(recorded)}: pass it as embedder="
     )
+
+
+def _imported(name: str) -> Any:
+    # `python -m` looks in the current folder, but an installed command does not.
+    # The last separator tells this entry from one that is there already.
+    sys.path.append(folder := f"{Path.cwd()}{os.sep}")
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise EmbedderError(f"cannot load the embedder {name}: {error}") from error
+    finally:
+        sys.path.remove(folder)
 
 
 def _on_ollama(model: str) -> Embedder:

@@ -1,7 +1,7 @@
 """Steps that refine a search's ranking. Each takes the hits so far, and returns the next."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -57,12 +57,20 @@ def refine(find: Callable[[int], list[Passage]], steps: Sequence[Step], search: 
     while True:
         hits, crowded = (found := find(depth)), 0
         for step in steps:
-            given, hits = len(hits), list(step(hits, search))
+            given, hits = len(hits), _applied(step, hits, search)
             if getattr(step, "refills", False) and len(hits) < min(given, search.k):
                 crowded = crowded or given
         if crowded <= before or len(found) < depth or depth >= _MAX_DEPTH:
             return hits[: search.k]
         depth, before = min(4 * depth, _MAX_DEPTH), crowded
+
+
+def _applied(step: Step, hits: list[Passage], search: Search) -> list[Passage]:
+    result: Any = step(hits, search)
+    kept: list[Any] = list(result) if isinstance(result, Iterable) else [None]
+    if not all(isinstance(hit, Passage) for hit in kept):
+        raise InputError(f"a step must return a list of hits, but {step!r} returned {result!r:.100}")
+    return kept
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,12 @@ class Rerank:
     def __call__(self, hits: list[Passage], search: Search) -> list[Passage]:
         best = hits[: max(self.candidates, search.k)]
         scores = self.reranker.score(search.query, [hit.text for hit in best]) if best else []
-        scored = (replace(hit, score=float(score)) for hit, score in zip(best, scores, strict=True))
+        try:
+            scored = [replace(hit, score=float(score)) for hit, score in zip(best, scores, strict=True)]
+        except (TypeError, ValueError):
+            raise InputError(
+                f"a reranker must give a number for each of {len(best)} texts, not {scores!r:.100}"
+            ) from None
         return sorted(scored, key=lambda hit: -hit.score)
 
 
