@@ -10,20 +10,22 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from ragkit.errors import RagkitError
 
-__all__ = ["call", "finishing", "in_thread", "is_async", "iterate", "wait_for"]
+__all__ = ["aiterate", "call", "finishing", "in_thread", "is_async", "iterate", "wait_for"]
 
 T = TypeVar("T")
 
 _THREADS = 256  # they mostly wait, for tools and databases
 _starting = threading.Lock()
+_async_originals: WeakKeyDictionary[Any, AsyncGenerator[Any, None]] = WeakKeyDictionary()
 
 
 class _Caller:
@@ -73,7 +75,31 @@ def wait_for(coroutine: Coroutine[Any, Any, T], *, lend_thread: bool = True) -> 
 
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     """Leaving the loop closes `items`."""
+    _async_originals[generator := _iterated(items)] = items
+    return generator
 
+
+async def aiterate(items: Any) -> AsyncGenerator[Any, None]:
+    """The items of a sync or async iterable, which is closed at the end."""
+    # A thread that waits for the next item cannot be cancelled, but what it waits for can.
+    if inspect.isgenerator(items) and inspect.getgeneratorstate(items) == inspect.GEN_CREATED:
+        items = _async_originals.get(items, items)
+    try:
+        if isinstance(items, AsyncIterable):
+            async for item in items:
+                yield item
+        else:
+            rest, end = iter(items), object()
+            while (item := await in_thread(next, rest, end)) is not end:
+                yield item
+    finally:
+        if hasattr(items, "aclose"):
+            await items.aclose()
+        elif hasattr(items, "close"):
+            await in_thread(items.close)
+
+
+def _iterated(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     async def step() -> list[T]:
         async for item in items:
             return [item]

@@ -1,6 +1,5 @@
-"""Other services' SDKs: loading them, their addresses, and their errors as ragkit's."""
+"""Other services' SDKs: their addresses, and their errors as ragkit's."""
 
-import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +9,6 @@ from urllib.parse import urlsplit
 from ragkit.errors import RagkitError
 
 _NO_KEY = "none"  # the SDK insists on a key, which a local server does not need
-
-
-def sdk(name: str, error: type[RagkitError], needed_by: str = "this model") -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as cause:
-        raise error(f"{needed_by} needs: pip install {name.partition('.')[0]}") from cause
 
 
 def ollama() -> dict[str, Any]:

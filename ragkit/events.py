@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 logger = logging.getLogger("ragkit")
-logger.addHandler(logging.NullHandler())
 
 Outcome = Literal["added", "updated", "unchanged", "removed", "skipped", "failed"]
 

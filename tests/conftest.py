@@ -1,7 +1,9 @@
+import json
 import os
 import shutil
 import subprocess
 import uuid
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -13,7 +15,7 @@ from model_server import ModelServer
 from ragkit import Index, Memory, open_store
 from ragkit.storage import Storage
 from ragkit.store import store_class
-from servers import Chroma, Postgres
+from servers import Chroma, Postgres, needed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -117,6 +119,24 @@ def model_server(monkeypatch):
         monkeypatch.setenv("ANTHROPIC_API_KEY", "anthropic-key")
         monkeypatch.setenv("OLLAMA_HOST", server.url)
         yield server
+
+
+@pytest.fixture(scope="session")
+def node(tmp_path_factory):
+    """Runs a script of tests/clients, with JSON in and out."""
+    folder, here = tmp_path_factory.mktemp("clients"), Path(__file__).parent
+    shutil.copytree(here / "clients", folder, dirs_exist_ok=True)
+    shutil.copy(here.parent / "ragkit/streaming/receiver.js", folder)
+    subprocess.run([needed("npm"), "install", "--no-audit", "--silent"], cwd=folder, check=True)
+
+    def run(script, given):
+        done = subprocess.run(
+            ["node", script], input=json.dumps(given), cwd=folder, capture_output=True, text=True, timeout=100
+        )
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run
 
 
 def new_database(postgres):

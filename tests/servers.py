@@ -7,11 +7,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+import uvicorn
 from huggingface_hub import snapshot_download
 
 PASSWORD = "s3cret/p@ss"
@@ -20,6 +22,24 @@ PASSWORD = "s3cret/p@ss"
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def needed(program):
+    return shutil.which(program) or pytest.skip(f"needs {program} on the PATH")
+
+
+@contextmanager
+def serving(app):
+    """The URL of an ASGI app on uvicorn."""
+    server = uvicorn.Server(uvicorn.Config(app, port=(port := free_port()), log_level="warning"))
+    (thread := threading.Thread(target=server.run)).start()
+    while thread.is_alive() and not server.started:
+        time.sleep(0.01)
+    try:
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 class Server:
@@ -102,6 +122,15 @@ class Chroma(Server):
         program = Path(sys.executable).with_name("chroma")
         self.command = [program, "run", "--path", "data", "--host", "127.0.0.1", "--port", str(self.port)]
         self.url = f"chroma://127.0.0.1:{self.port}"
+
+
+class Redis(Server):
+    def __init__(self):
+        program = needed("redis-server")
+        super().__init__()
+        durable = ["--appendonly", "yes", "--appendfsync", "always"]
+        self.command = [program, "--bind", "127.0.0.1", "--port", str(self.port), *durable]
+        self.url = f"redis://127.0.0.1:{self.port}"
 
 
 class Ollama(Server):

@@ -20,7 +20,9 @@ EXAMPLES = [
 
 
 @pytest.fixture(autouse=True)
-def handbook(tmp_path, monkeypatch):
+def handbook(tmp_path, monkeypatch, model_server):
+    model_server.reply = lambda request: ["Noted"]
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("RAGKIT_STORE", raising=False)
     Path("handbook").mkdir()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from ragkit.cli import agents, bench, documents, memory, stores
+from ragkit.cli import agents, bench, documents, memory, serving, stores
 from ragkit.cli.terminal import warn
 from ragkit.errors import RagkitError
 
@@ -21,6 +21,8 @@ _COMMANDS: list[Callable[..., None]] = [
     stores.copy,
     agents.ask,
     agents.chat,
+    serving.serve,
+    serving.mcp,
 ]
 for command in _COMMANDS:
     app.command()(command)

@@ -96,8 +96,7 @@ def search(
             reasons = opened.diagnose(tree) or ([str(report)] if paths and report.skipped else [])
             warn("; ".join(["no hits", *reasons]))
     if as_json:
-        keys = ("id", "text", "score", "source", "metadata")
-        print_json([{key: getattr(hit, key) for key in keys} for hit in hits])
+        print_json([hit.to_dict() for hit in hits])
     else:
         print_hits(hits, query)
     if report.failed and not hits:

@@ -1,10 +1,7 @@
 """Embedders turn texts into vectors."""
 
 import os
-import pkgutil
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -16,6 +13,7 @@ from ragkit.embedders.openai import OpenAIEmbedder
 from ragkit.embedders.transformers import SentenceTransformer
 from ragkit.endpoints import ollama
 from ragkit.errors import EmbedderError, InputError
+from ragkit.loading import users_own
 
 __all__ = [
     "Embedder",
@@ -67,7 +65,7 @@ def named(name: str) -> Embedder:
         case "ollama":
             return _on_ollama(model)
         case "python":
-            return as_embedder(_imported(model))
+            return as_embedder(users_own(model, EmbedderError, "embedder"))
         case "sentence-transformers" if model:
             return SentenceTransformer(model)
     return SentenceTransformer(name)
@@ -98,18 +96,6 @@ def restore(recorded: dict[str, Any] | None) -> Embedder:
     raise EmbedderError(
         f"this store was built with your own embedder, {describe(recorded)}: pass it as embedder="
     )
-
-
-def _imported(name: str) -> Any:
-    # `python -m` looks in the current folder, but an installed command does not.
-    # The last separator tells this entry from one that is there already.
-    sys.path.append(folder := f"{Path.cwd()}{os.sep}")
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise EmbedderError(f"cannot load the embedder {name}: {error}") from error
-    finally:
-        sys.path.remove(folder)
 
 
 def _on_ollama(model: str) -> Embedder:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ragkit.embedders.base import Kind, check_texts, usual_prefixes
-from ragkit.endpoints import failing_as, is_openai, openai_arguments, sdk
+from ragkit.endpoints import failing_as, is_openai, openai_arguments
 from ragkit.errors import EmbedderError, InputError
+from ragkit.loading import library
 from ragkit.tokens import estimate_tokens
 
 _MAX_INPUTS, _MAX_REQUEST_TOKENS, _MAX_INPUT_TOKENS = 2048, 300_000, 8192  # OpenAI's limits
@@ -73,4 +74,4 @@ class OpenAIEmbedder:
 
     @cached_property
     def _client(self) -> Any:
-        return sdk("openai", EmbedderError).OpenAI(**self._connection)
+        return library("openai", EmbedderError).OpenAI(**self._connection)

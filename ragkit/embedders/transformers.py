@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ragkit.embedders.base import Kind, check_texts, usual_prefixes
 from ragkit.errors import EmbedderError
+from ragkit.loading import library
 
 
 class SentenceTransformer:
@@ -77,10 +78,7 @@ class SentenceTransformer:
 
 
 def load(kind: str, name: str, device: str | None) -> Any:
-    try:
-        import sentence_transformers
-    except ImportError as error:
-        raise EmbedderError(f"the model {name} needs: pip install sentence-transformers") from error
+    sentence_transformers = library("sentence_transformers", EmbedderError, f"the model {name}")
     try:
         return getattr(sentence_transformers, kind)(name, device=device)
     except Exception as error:

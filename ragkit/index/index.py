@@ -149,10 +149,11 @@ class Index(InSpace):
         """The sources and the metadata fields. It reads every chunk."""
         return Summary.of(self.store.scan(self._chunks))
 
-    def diagnose(self, where: Where) -> list[str]:
-        """What in a filter can match nothing, because of a field's name or type."""
-        tree = parse(where)
-        return [] if tree is None else list(dict.fromkeys(mismatches(self.store, self._chunks, tree)))
+    def diagnose(self, where: Where, *, within: Where = None) -> list[str]:
+        """What in a filter can match nothing, for a field's name or type, among the chunks `within`."""
+        tree, scope = parse(where), every([self._chunks, parse(within)])
+        assert scope is not None
+        return [] if tree is None else list(dict.fromkeys(mismatches(self.store, scope, tree)))
 
 
 def check_question(query: str) -> str:

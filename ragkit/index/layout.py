@@ -40,6 +40,10 @@ class Passage(Hit):
         start, end = own.get("span", (0, len(hit.text)))
         return cls(hit.id, hit.text, visible(hit), hit.score, source_of(hit), start, end)
 
+    def to_dict(self) -> dict[str, Any]:
+        """What the command, the server and MCP give of a hit."""
+        return {key: getattr(self, key) for key in ("id", "text", "score", "source", "metadata")}
+
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:32]

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from ragkit.endpoints import sdk
 from ragkit.errors import ModelError
+from ragkit.loading import library
 from ragkit.messages import Message
 from ragkit.metadata import storable
 from ragkit.providers.sdk import SdkProvider, sendable_id, sendable_name
@@ -105,7 +105,7 @@ def _enforceable(schema: dict[str, Any]) -> dict[str, Any] | None:
     if re.search(r'"additionalProperties": (?!false)', json.dumps(schema)):
         return None
     try:
-        subset: dict[str, Any] = sdk("anthropic", ModelError).transform_schema(schema)
+        subset: dict[str, Any] = library("anthropic", ModelError).transform_schema(schema)
     except ValueError:
         return None
     return subset

@@ -9,8 +9,9 @@ from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from ragkit.endpoints import failing_as, sdk
+from ragkit.endpoints import failing_as
 from ragkit.errors import ModelError
+from ragkit.loading import library
 from ragkit.providers.base import Provider
 from ragkit.providers.types import Config, Request, Response
 
@@ -55,7 +56,7 @@ class SdkProvider(Provider):
         events = []
         with failing_as(ModelError, self.model):
             raw = await self._send(request, streams=True)
-            stream = raw.parse(to=sdk(self._library, ModelError).AsyncStream[object])
+            stream = raw.parse(to=library(self._library, ModelError).AsyncStream[object])
             async with await stream if inspect.isawaitable(stream) else stream as opened:
                 async for event in opened:
                     events.append(event)
@@ -87,7 +88,9 @@ class SdkProvider(Provider):
         """One for each event loop, since a connection belongs to the loop that opened it."""
         if (loop := asyncio.get_running_loop()) not in self._clients:
             live = {other: client for other, client in self._clients.items() if not other.is_closed()}
-            self._clients = live | {loop: self._endpoint(sdk(self._library, ModelError)).with_raw_response}
+            self._clients = live | {
+                loop: self._endpoint(library(self._library, ModelError)).with_raw_response
+            }
         return self._clients[loop]
 
 

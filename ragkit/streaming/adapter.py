@@ -36,13 +36,17 @@ class ChatRequest:
 
 
 def for_strangers(error: Exception) -> str:
-    """Other errors may name hosts, paths or keys."""
-    return str(error) if isinstance(error, (InputError, BusyError)) else "The run failed."
+    """The client's own mistakes are explained. Other errors may name hosts or keys, so they go to the log."""
+    if isinstance(error, (InputError, BusyError)):
+        return str(error)
+    logger.error("a request failed", exc_info=error)
+    return "Something went wrong on the server."
 
 
 class Adapter(ABC):
-    """Turns one run's output into a protocol's events. An error is logged, kept in `error`, and sent as the
-    text that `describe` gives for it.
+    """Turns one run's output into a protocol's events.
+
+    An error is kept in `error`, and sent as the text that `describe` gives for it.
     """
 
     headers: ClassVar[Mapping[str, str]] = {
@@ -151,7 +155,6 @@ class Adapter(ABC):
                         self._emptied.clear()
                         await self._emptied.wait()
         except Exception as error:
-            logger.error("the run %s failed", self.run_id, exc_info=True)
             self.error = error
             return None
         return Ending()

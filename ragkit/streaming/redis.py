@@ -7,8 +7,9 @@ from datetime import timedelta
 from typing import Any
 
 from ragkit.bridge import iterate
-from ragkit.endpoints import failing_as, sdk
+from ragkit.endpoints import failing_as
 from ragkit.errors import ChannelError, InputError
+from ragkit.loading import library
 from ragkit.messages import check_name
 from ragkit.plain_json import loads
 from ragkit.streaming.channels import Channel, Send
@@ -35,7 +36,7 @@ class RedisChannel(Channel):
             raise InputError(
                 f"a RedisChannel takes a URL such as redis://localhost, not a {type(url).__name__}"
             )
-        self._redis = sdk("redis.asyncio", ChannelError, "RedisChannel")
+        self._redis = library("redis.asyncio", ChannelError, "RedisChannel")
         self._url, self.prefix, self.keep, self.max_messages = url, prefix, keep, max_messages
 
     @asynccontextmanager

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ragkit.bridge import in_thread
+from ragkit.bridge import aiterate
 from ragkit.errors import InputError
 from ragkit.events import NodeFinished, NodeStarted
 from ragkit.streaming.chunks import (
@@ -40,7 +40,7 @@ class Ending:
 async def chunks_of(output: Output) -> AsyncGenerator[Chunk | Ending, None]:
     """A string that a workflow emits is text, and any other object is a Custom named for its type."""
     message_id = uuid.uuid4().hex
-    async with aclosing(_items(output)) as items:
+    async with aclosing(aiterate(output)) as items:
         async for item in items:
             match item:
                 case str():
@@ -73,19 +73,3 @@ def _from_numpy(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise InputError(f"a {type(value).__name__} was emitted, which cannot be sent as JSON")
     return value.tolist()
-
-
-async def _items(output: Any) -> AsyncGenerator[Any, None]:
-    try:
-        if isinstance(output, AsyncIterable):
-            async for item in output:
-                yield item
-        else:
-            items, end = iter(output), object()
-            while (item := await in_thread(next, items, end)) is not end:
-                yield item
-    finally:
-        if hasattr(output, "aclose"):
-            await output.aclose()
-        elif hasattr(output, "close"):
-            await in_thread(output.close)

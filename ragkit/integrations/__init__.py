@@ -1,0 +1,1 @@
+"""ragkit inside other frameworks. Each module needs its framework installed, and nothing here loads one."""
