@@ -10,7 +10,7 @@ import os
 import sqlite3
 import tempfile
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 from statistics import median
 
@@ -21,32 +21,11 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
+from instant_model import InstantModel
 from ragkit import Agent, Message
 from ragkit.agent import Session, SqlMessageStore
 
 SESSIONS, TURNS, QUESTION = 30, 10, "What is 1 + 2?"
-
-
-class InstantModel(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-    def log_message(self, *_):
-        pass
-
-    def do_POST(self):
-        last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
-        function = {"name": "add", "arguments": '{"a": 1, "b": 2}'}
-        call = {"id": f"call_{time.time_ns()}", "type": "function", "function": function}
-        said = {"content": "It is 3."} if last["role"] == "tool" else {"content": None, "tool_calls": [call]}
-        choice = {"index": 0, "message": {"role": "assistant", **said}, "finish_reason": "stop"}
-        usage = {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12}
-        head = {"id": "1", "object": "chat.completion", "created": 1, "model": "instant"}
-        body = json.dumps({**head, "choices": [choice], "usage": usage}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
 
 
 def add(a: int, b: int) -> int:

@@ -139,8 +139,10 @@ def emit(event: Event) -> None:
 
 
 def _log(event: Event) -> None:
-    failed = isinstance(event, SourceDone) and event.outcome == "failed"
-    logger.log(logging.WARNING if failed else logging.DEBUG, "%r", event)
+    if isinstance(event, SourceDone) and event.outcome == "failed":
+        logger.warning("%r was not indexed: %r", event.source, event.cause, extra={"event": event})
+    else:
+        logger.debug("%r", event)
 
 
 subscribe(Event, _log)

@@ -79,9 +79,11 @@ class Space:
                 f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}"
             )
         if self._embedder is not None and not is_same(settings.embedder, given := identity(self._embedder)):
+            recorded = describe(settings.embedder)
+            other = describe(given) if describe(given) != recorded else "this one, whose vectors differ"
             raise EmbedderError(
-                f"this store was built with the embedder {describe(settings.embedder)}, "
-                f"not {describe(given)}: use that one, or a new store"
+                f"this store was built with the embedder {recorded}, not {other}: "
+                "use that one, or a new store"
             )
         self._settled = True
 

@@ -153,6 +153,7 @@ def test_bad_requests_are_refused_by_name(ana):
         (ana.post("/chat/ag-ui", json=saying({"a": 1})), 400, "must be a string"),
         (ana.post("/chat/ag-ui", json=saying("hi", session="\0")), 400, "session"),
         (ana.post("/chat/vercel", json={"messages": []}), 400, "id: Field required"),
+        (ana.post("/chat/ag-ui", json=saying([{"type": "image"}])), 400, "only text"),
         (ana.get("/history"), 400, "session"),
         (ana.get("/history?session=mon&protocol=x"), 400, "ag-ui, vercel"),
         (ana.get("/memories?limit=-1"), 400, "whole numbers"),

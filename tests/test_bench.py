@@ -32,6 +32,11 @@ def test_it_compares_stores_and_touches_no_data(tmp_path, capsys):
     assert [path.name for path in tmp_path.iterdir()] == ["kb"]
 
 
+def test_a_store_that_lives_in_one_process_is_filled_where_it_is_searched(capsys):
+    assert main(["bench", "stores", "qdrant://:memory:", "--size", "100", "--dimension", "8", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["results"][0]["shapes"]["no filter"]["recall"] == 1
+
+
 def test_a_table_and_a_plot_for_the_users_documents(tmp_path, docs, capsys):
     (docs / "many.md").write_text("".join(f"# Part {n}\n\nAbout the number {n}.\n\n" for n in range(120)))
     assert (

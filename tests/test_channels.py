@@ -245,10 +245,16 @@ def test_a_listener_that_comes_back_gets_what_it_missed(redis_server):
         redis_server.start()
         assert (publishing.result(), values(listening.result())) == ("s", [3, 4])
     assert values(channel.listen("s")) == [1, AWKWARD, 3, 4]
-    assert list(channel.listen("s", after=listening.result()[-1].seq, timeout=5)) == []
+    for after in (last := listening.result()[-1].seq, str(last + 1)):  # the second is the end's own
+        assert list(channel.listen("s", after=after, timeout=5)) == []
     assert 3500 < redis.from_url(redis_server.url).ttl("ragkit:stream:s") <= 3600
     with pytest.raises(ChannelError, match="exists already"):
         channel.publish([], stream="s")
+
+
+async def test_of_two_publishers_of_one_stream_one_is_refused(redis_server):
+    both = (RedisChannel(redis_server.url).apublish(customs(n), stream="s") for n in range(2))
+    assert {type(each) for each in await asyncio.gather(*both, return_exceptions=True)} == {str, ChannelError}
 
 
 def test_what_redis_has_trimmed_is_a_gap(redis_server):

@@ -84,4 +84,8 @@ def test_it_works_with_langchains_indexing_and_keeps_models_apart(tmp_path):
 def test_a_tenants_documents_are_not_searched():
     index = Index(":memory:", namespace="acme", embedder=WordEmbedder())
     index.add(Document("secret", "apples"))
-    assert RagkitVectorStore(index.store, WordEmbedder()).similarity_search("apples") == []
+    store, ids = RagkitVectorStore(index.store, WordEmbedder()), [hit.id for hit in index.search("apples")]
+    store.delete(ids)
+    assert (store.similarity_search("apples"), store.get_by_ids(ids), index.store.count()) == ([], [], 1)
+    with pytest.raises(TypeError, match="namespace"):
+        store.add_texts(["pears"], namespace="acme")

@@ -30,7 +30,11 @@ def test_the_official_client_searches_remembers_recalls_and_forgets(docs):
             ) == (True, True)
 
             assert "sixteen weeks" in (await call("search", query="time off for a baby"))["hits"][0]["text"]
-            assert await call("search", query="deployments", where='type == "txt"') == {"hits": []}
+            assert await call("search", query="deployments", where='type == "txt"') == {
+                "hits": [],
+                "notes": [],
+            }
+            assert "did you mean 'type'" in (await call("search", query="a", where="tpye == 1"))["notes"][0]
             assert "syntax error" in await call("search", query="a", where="type ==")
 
             await call("remember", text="Lives in Porto", key="city")

@@ -205,3 +205,42 @@ def test_a_quiet_stream_sends_comments(monkeypatch):
 
     monkeypatch.setattr("ragkit.streaming.adapter._QUIET_SECONDS", 0.01)
     assert ": waiting\n\n" in list(Vercel().sse(slow()))
+
+
+class Line(Event):
+    letter: str
+
+
+async def test_parallel_branches_keep_their_texts_apart():
+    def fork(event: Start, run: Run) -> list[Line]:
+        return [Line(letter="a"), Line(letter="b")]
+
+    async def speak(event: Line, run: Run) -> None:
+        for _ in range(3):
+            run.emit(event.letter)
+            await asyncio.sleep(0.01)
+
+    texts = Counter()
+    async for event in AgUi().aevents(Workflow([fork, speak]).aevents(steps=True)):
+        texts[event.get("messageId"), event.get("delta")] += "delta" in event
+    assert sorted((letter, count) for (_, letter), count in (+texts).items()) == [("a", 3), ("b", 3)]
+
+
+def test_a_workflows_interrupt_is_answered_with_any_payload():
+    body = {"threadId": "w", "resume": [answer("0.0", ok=True)]}
+    assert AgUi.read(json.dumps(body)).answers == {"0.0": {"ok": True}}
+
+
+def test_an_approval_is_never_lost_to_a_message_or_spoilt_by_a_stale_page(node, url):
+    approval = [{"id": "c200", "approved": True}]
+    turns = [{"say": "refund 200"}, {"answers": approval, "say": "and hurry"}]
+    ((_, both),) = node("vercel.js", [{"url": f"{url}/chat/vercel", "turns": turns}])
+    assert ("decisions first" in both["error"], paid) == (True, [])
+    stale = {"url": f"{url}/chat/vercel", "turns": [{"answers": approval}], "history": history(url, "vercel")}
+    httpx.post(f"{url}/approve", json={"session": "mon", "decisions": {"c200": "approve"}})
+    ((run,),) = node("vercel.js", [stale])
+    assert ("load the history" in run["error"], "output-error" in str(run), paid) == (
+        True,
+        False,
+        [("ana", 200)],
+    )

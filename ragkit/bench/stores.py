@@ -16,7 +16,7 @@ class StoreContender(Contender):
     def __init__(self, name: str, location: str) -> None:
         self.name, self.location = name, location
         self.folder = Path(location) if Path(location).is_dir() else None
-        self.persistent = location != ":memory:"
+        self.persistent = ":memory:" not in location  # as in qdrant://:memory:
 
     def build(self, batches: Iterable[tuple[list[Record], Vectors]], dimension: int) -> None:
         self.open()

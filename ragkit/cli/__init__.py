@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 import typer
 
 from ragkit.cli import agents, bench, documents, memory, serving, stores
-from ragkit.cli.terminal import warn
+from ragkit.cli.terminal import WarningLines, warn
 from ragkit.errors import RagkitError
+from ragkit.events import logger
 
 app = typer.Typer(
     help="Index documents, search them with filters, and give agents memory.", add_completion=False
@@ -34,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Whatever a user can get wrong ends as one line on stderr."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # documents hold characters that some terminals lack
+    logger.addHandler(warnings := WarningLines())
     try:
         status = app(
             (sys.argv[1:] if arguments is None else arguments) or ["--help"], "ragkit", standalone_mode=False
@@ -44,4 +46,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (RagkitError, OSError) as error:
         warn(f"error: {error}")
         return 1
+    finally:
+        logger.removeHandler(warnings)
     return status or 0

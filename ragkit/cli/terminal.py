@@ -1,6 +1,7 @@
 """Writing to a terminal. Text from documents and file names never reaches it as control codes or markup."""
 
 import json
+import logging
 import re
 import sys
 from typing import Any
@@ -23,6 +24,12 @@ def printable(text: str) -> str:
 
 def warn(message: str) -> None:
     print(line(message), file=sys.stderr)
+
+
+class WarningLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not hasattr(record, "event"):  # the commands report those themselves
+            warn(f"warning: {record.getMessage()}")
 
 
 def print_json(value: Any) -> None:

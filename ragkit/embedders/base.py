@@ -1,7 +1,7 @@
 """What an embedder is, and how a store tells one from another."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -62,9 +62,9 @@ def is_same(first: dict[str, Any] | None, second: dict[str, Any] | None) -> bool
     return close and first | {"probe": None} == second | {"probe": None}
 
 
-def check_texts(texts: Sequence[str]) -> list[str]:
+def check_texts(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str):
-        raise InputError("embed takes a list of texts, not one string")
+        raise InputError("expected a list of texts, not one string")
     return list(texts)
 
 

@@ -1,8 +1,8 @@
 """What every framework's memory hook does: recall before the model is called, and store after the run."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ragkit.agent.knowledge import MAX_QUERY
 from ragkit.errors import InputError
@@ -12,6 +12,8 @@ from ragkit.metadata import storable
 
 User = str | Callable[[Any], str]
 """A name, or a function from the framework's context of the run to one."""
+Said = tuple[Literal["user", "assistant"], str, str | None]
+"""The role, the text and the id."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,10 @@ class Attachment:
         found = self.memory.recall(question[-MAX_QUERY:], user=self._user(context), agent=self.agent)
         return self.memory.render([item for item in found if item.text not in in_view])
 
-    def store(self, context: Any, session: str | None, question: str, answer: str, id: str | None) -> None:
-        """`id` is the question's, so that a run which is repeated is stored once."""
-        said = [
-            Message.user(storable(question), id=id),
-            Message.assistant(storable(answer), id=id and f"{id}:answer"),
-        ]
-        self.memory.add(said, user=self._user(context), session=session, agent=self.agent)
+    def store(self, context: Any, session: str | None, said: Sequence[Said]) -> None:
+        """A message that has an id may come again, as when a call is retried."""
+        if messages := [getattr(Message, role)(storable(text), id=id) for role, text, id in said if text]:
+            self.memory.add(messages, user=self._user(context), session=session, agent=self.agent)
 
     def _user(self, context: Any) -> str:
         return self.user(context) if callable(self.user) else self.user

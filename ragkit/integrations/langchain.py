@@ -15,8 +15,9 @@ from pydantic import ConfigDict
 
 from ragkit.bridge import in_thread
 from ragkit.embedders import EmbedderLike
+from ragkit.embedders.base import check_texts
 from ragkit.errors import InputError
-from ragkit.filters import Where, every, parse
+from ragkit.filters import Where, every, matches, parse
 from ragkit.index import Index, Mode, layout
 from ragkit.records import Hit, Record
 from ragkit.space import InSpace, Space
@@ -85,9 +86,9 @@ class RagkitVectorStore(InSpace, VectorStore):
         metadatas: list[dict[str, Any]] | None = None,
         *,
         ids: Sequence[str | None] | None = None,
-        **_: Any,  # LangChain's indexing passes its batch_size
+        batch_size: int | None = None,  # which LangChain's indexing passes
     ) -> list[str]:
-        texts = list(texts)
+        texts = check_texts(texts)
         ids, metadatas = ids or [None] * len(texts), metadatas or [{}] * len(texts)
         if not len(texts) == len(ids) == len(metadatas):
             raise InputError(
@@ -103,12 +104,12 @@ class RagkitVectorStore(InSpace, VectorStore):
 
     def delete(self, ids: list[str] | None = None, *, filter: Where = None) -> bool:
         """By ids or by a filter. With neither it raises, where LangChain would allow deleting everything."""
-        tree = parse(filter)
-        self.store.delete(None if tree is None else _SHARED & tree, ids=ids)
+        tree, shared = parse(filter), None if ids is None else [str(each.id) for each in self.get_by_ids(ids)]
+        self.store.delete(None if tree is None else _SHARED & tree, ids=shared)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        return list(map(_document, self.store.get(ids)))
+        return [_document(record) for record in self.store.get(ids) if matches(_SHARED, record.metadata)]
 
     def similarity_search(self, query: str, k: int = 4, filter: Where = None) -> list[Document]:
         return [document for document, _ in self.similarity_search_with_score(query, k, filter)]
@@ -129,7 +130,18 @@ class RagkitVectorStore(InSpace, VectorStore):
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, filter: Where = None
     ) -> list[Document]:
-        vector = self._space.embed_query(query)
+        vector = self._space.embed_query(query).tolist()
+        return self.max_marginal_relevance_search_by_vector(vector, k, fetch_k, lambda_mult, filter)
+
+    def max_marginal_relevance_search_by_vector(
+        self,
+        embedding: list[float],
+        k: int = 4,
+        fetch_k: int = 20,
+        lambda_mult: float = 0.5,
+        filter: Where = None,
+    ) -> list[Document]:
+        vector = np.asarray(embedding)
         found = self.store.get(
             [hit.id for hit in self._search(vector, max(k, fetch_k), filter)], vectors=True
         )

@@ -44,7 +44,9 @@ def create_server(*, user: str, memory: Memory, index: Index | None = None, wher
                 raise InputError(
                     "no documents are indexed: the user can run `ragkit index PATH`, and restart me"
                 )
-            return {"hits": [hit.to_dict() for hit in index.search(query, k, every([allowed, parse(where)]))]}
+            hits = index.search(query, k, every([allowed, parse(where)]))
+            notes = [] if hits else index.diagnose(where, within=allowed)
+            return {"hits": [hit.to_dict() for hit in hits], "notes": notes}
 
     @server.tool(annotations=_ADDS)
     def remember(text: str, key: Key = "") -> dict[str, Any]:

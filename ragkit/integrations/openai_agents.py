@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from agents.run import CallModelData, ModelInputData
@@ -9,13 +10,15 @@ from agents.run import CallModelData, ModelInputData
 from agents import RunConfig, RunHooks
 from ragkit.bridge import in_thread
 from ragkit.errors import InputError
-from ragkit.integrations.attachment import Attachment, User
+from ragkit.integrations.attachment import Attachment, Said, User
 from ragkit.memory import Memory
 from ragkit.messages import Message
 
 
 class MemoryHooks(RunHooks[Any]):
     """`recall` is a `call_model_input_filter`, and the hooks store the turn."""
+
+    stores_answers = True
 
     def __init__(
         self, memory: Memory, *, user: User, session: str | None = None, agent: str | None = None
@@ -31,9 +34,12 @@ class MemoryHooks(RunHooks[Any]):
         return ModelInputData(items, data.model_data.instructions)
 
     async def on_agent_end(self, context: Any, agent: Any, output: Any) -> None:
-        if (at := _last_question(context.turn_input)) is not None:
-            question, answer = _text(context.turn_input[at]), output if isinstance(output, str) else ""
-            await in_thread(self._attachment.store, context.context, self._session, question, answer, None)
+        new = takewhile(lambda item: item.get("role") == "user", reversed(context.turn_input))
+        said: list[Said] = [("user", _text(item), None) for item in reversed(list(new))]
+        # Output guardrails run after the last hook, and what they block must not be recalled later.
+        if isinstance(output, str) and self.stores_answers and not agent.output_guardrails:
+            said.append(("assistant", output, None))
+        await in_thread(self._attachment.store, context.context, self._session, said)
 
 
 def with_memory(
@@ -50,6 +56,7 @@ def with_memory(
         raise InputError(
             "run_config has a call_model_input_filter: call MemoryHooks(...).recall from it instead"
         )
+    hooks.stores_answers = not config.output_guardrails
     return {"hooks": hooks, "run_config": replace(config, call_model_input_filter=hooks.recall)}
 
 

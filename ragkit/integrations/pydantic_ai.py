@@ -1,6 +1,6 @@
 """Memory for pydantic-ai's agents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, TextPart, UserPromp
 from pydantic_ai.models import ModelRequestContext
 
 from ragkit.bridge import in_thread
-from ragkit.integrations.attachment import Attachment, User
+from ragkit.integrations.attachment import Attachment, Said, User
 from ragkit.memory import Memory
 
 
@@ -29,9 +29,9 @@ class MemoryCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         messages = list(request_context.messages)
-        if (found := _last_question(messages)) is None:
+        if not (asked := list(_questions(messages))):
             return request_context
-        at, request, question = found
+        at, request, question = asked[-1]
         in_view = {_text(part) for message in messages for part in message.parts}
         if block := await in_thread(self._attachment.recall, ctx.deps, _text(question), in_view):
             content = question.content
@@ -43,25 +43,20 @@ class MemoryCapability(AbstractCapability[Any]):
         return replace(request_context, messages=messages)
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        if found := _last_question(result.all_messages()):
-            question, answer = found[2], result.response.text or ""
-            id = question.timestamp.isoformat()
-            await in_thread(
-                self._attachment.store, ctx.deps, ctx.conversation_id, _text(question), answer, id
-            )
+        said: list[Said] = [("user", _text(part), None) for _, _, part in _questions(result.new_messages())]
+        said.append(("assistant", result.output if isinstance(result.output, str) else "", None))
+        await in_thread(self._attachment.store, ctx.deps, ctx.conversation_id, said)
         return result
 
 
-def _last_question(messages: Sequence[ModelMessage]) -> tuple[int, ModelRequest, UserPromptPart] | None:
-    for at, message in reversed(list(enumerate(messages))):
-        # The files that a tool returns also come as a user's prompt, after its result.
-        if isinstance(message, ModelRequest) and not any(
-            part.part_kind == "tool-return" for part in message.parts
-        ):
-            for part in reversed(message.parts):
-                if isinstance(part, UserPromptPart):
-                    return at, message, part
-    return None
+def _questions(messages: Sequence[ModelMessage]) -> Iterator[tuple[int, ModelRequest, UserPromptPart]]:
+    for at, message in enumerate(messages):
+        if isinstance(message, ModelRequest):
+            # The files that a tool returns also come as a user's prompt, after its result.
+            has_results = any(part.part_kind == "tool-return" for part in message.parts)
+            for part in message.parts:
+                if isinstance(part, UserPromptPart) and (isinstance(part.content, str) or not has_results):
+                    yield at, message, part
 
 
 def _text(part: Any) -> str:

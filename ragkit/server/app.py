@@ -19,7 +19,7 @@ from ragkit.server.chat import ChatRoutes
 from ragkit.server.http import Asked, Handler, as_json, read_body
 from ragkit.server.memories import MemoryRoutes
 from ragkit.server.search import SearchRoutes
-from ragkit.streaming.adapter import Describe, for_strangers
+from ragkit.streaming.adapter import HIDDEN, Describe, for_strangers
 
 if TYPE_CHECKING:
     from ragkit.agent import Agent
@@ -71,7 +71,7 @@ def create_app(
         return Route(path, endpoint, methods=[method], name=name)
 
     routes = [*(route(*pair) for pair in handlers.items()), Route("/receiver.js", _receiver)]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refused})
+    return Starlette(routes=routes, exception_handlers={HTTPException: _refused, Exception: _failed})
 
 
 async def _identified(identify: Identify, request: Request) -> Caller:
@@ -92,6 +92,11 @@ async def _refused(request: Request, error: Any) -> Response:
     response = as_json({"error": error.detail}, error.status_code)
     response.headers.update(error.headers or {})
     return response
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    """Starlette then raises the error again, for the server's log."""
+    return as_json({"error": HIDDEN}, 500)
 
 
 def _receiver(request: Request) -> Response:

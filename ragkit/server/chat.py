@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from starlette.types import Receive, Scope, Send
 
 from ragkit.bridge import in_thread
-from ragkit.errors import InputError
+from ragkit.errors import DecisionError, InputError
 from ragkit.server.http import Asked, Body, EventStream, Handler
 from ragkit.streaming import Adapter, AgUi, Vercel
-from ragkit.streaming.adapter import Describe
+from ragkit.streaming.adapter import ChatRequest, Describe
 from ragkit.streaming.bodies import Id, parsed
+from ragkit.streaming.chunks import ToolCall
 from ragkit.streaming.sources import Output
 
 if TYPE_CHECKING:
@@ -65,6 +66,10 @@ class ChatRoutes:
     async def chat(self, protocol: type[Adapter], asked: Asked) -> EventStream:
         request = protocol.read(asked.body)
         who = _who(asked, request.session)
+        if request.answers:
+            raise InputError('a resolved interrupt needs a payload such as {"approved": true}')
+        if request.decisions:
+            _check_decisions(request, await in_thread(self.agent.pending, **who))
         if request.message is None:
             output = self.agent.aresume_stream(request.decisions, **who)
         else:
@@ -101,6 +106,16 @@ class ChatRoutes:
         mine = [each for each in found if each.group == asked.caller.group][offset : offset + limit]
         keys = ("session", "created_at", "updated_at")
         return {"sessions": [{key: getattr(each, key) for key in keys} for each in mine]}
+
+
+def _check_decisions(request: ChatRequest, pending: list[ToolCall]) -> None:
+    """Before the stream begins, since an error in it would mark every decided call as failed."""
+    waiting = {call.id for call in pending}
+    if request.message is None and (stale := request.decisions.keys() - waiting):
+        raise DecisionError(f"the call {min(stale)!r} does not wait for a decision: load the history again")
+    accepted = {id for id, each in request.decisions.items() if each == "approve" or "edit" in each}
+    if request.message is not None and accepted & waiting:  # the message would reject them
+        raise InputError("send the decisions first, and the new message once they have been answered")
 
 
 def _who(asked: Asked, session: str) -> "Who":

@@ -5,7 +5,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ragkit.bridge import finishing, iterate
@@ -13,12 +13,13 @@ from ragkit.errors import BusyError, InputError
 from ragkit.events import logger
 from ragkit.messages import Message
 from ragkit.plain_json import dumps
-from ragkit.streaming.chunks import Chunk, TextDelta, ToolCalled
+from ragkit.streaming.chunks import Chunk, StepFinished, StepStarted, TextDelta, ToolCalled
 from ragkit.streaming.sources import Ending, Output, chunks_of
 
 Event = dict[str, Any]
 Describe = Callable[[Exception], str]
 
+HIDDEN = "Something went wrong on the server."
 _MAX_AHEAD = 1000  # events that wait for a slow reader
 _QUIET_SECONDS = 15  # proxies close a connection that stays quiet for 30 or 60
 
@@ -33,6 +34,8 @@ class ChatRequest:
     decisions: dict[str, Any]
     settings: dict[str, Any]
     """For the adapter that answers it."""
+    answers: dict[str, Any] = field(default_factory=dict)
+    """The payloads for a workflow's interrupts, by their ids."""
 
 
 def for_strangers(error: Exception) -> str:
@@ -40,7 +43,7 @@ def for_strangers(error: Exception) -> str:
     if isinstance(error, (InputError, BusyError)):
         return str(error)
     logger.error("a request failed", exc_info=error)
-    return "Something went wrong on the server."
+    return HIDDEN
 
 
 class Adapter(ABC):
@@ -61,7 +64,8 @@ class Adapter(ABC):
         self.error: Exception | None = None
         self._reading: asyncio.Task[Ending | None] | None = None
         self._is_stopped = False
-        self._open_text: str | None = None
+        self._open_texts: dict[str, None] = {}
+        self._open_steps = 0
         self._outbox: list[Event] = []
         self._filled, self._emptied = asyncio.Event(), asyncio.Event()
 
@@ -118,7 +122,7 @@ class Adapter(ABC):
             await finishing(asyncio.wait([reading]))
         ending = None if reading.cancelled() else reading.result()
         problem = None if self.error is None else self._describe(self.error)
-        yield [*self._outbox, *self._close_text(), *self._end(ending, problem)]
+        yield [*self._outbox, *self._close_texts(), *self._end(ending, problem)]
 
     async def aevents(self, output: Output) -> AsyncGenerator[Event, None]:
         async with aclosing(self.abatches(output)) as batches:
@@ -160,17 +164,17 @@ class Adapter(ABC):
         return Ending()
 
     def _events(self, chunk: Chunk) -> Iterator[Event]:
+        self._open_steps += isinstance(chunk, StepStarted) - isinstance(chunk, StepFinished)
         if isinstance(chunk, TextDelta):
             if not chunk.text:  # which AG-UI does not allow
                 return
-            if chunk.message_id != self._open_text:
-                yield from self._close_text()
-                self._open_text = chunk.message_id
+            if chunk.message_id not in self._open_texts:
+                self._open_texts[chunk.message_id] = None
                 yield from self._text_start(chunk.message_id)
-        elif isinstance(chunk, ToolCalled):
-            yield from self._close_text()
+        elif isinstance(chunk, ToolCalled) or (isinstance(chunk, StepFinished) and not self._open_steps):
+            yield from self._close_texts()
         yield from self._convert(chunk)
 
-    def _close_text(self) -> Iterable[Event]:
-        id, self._open_text = self._open_text, None
-        return () if id is None else self._text_end(id)
+    def _close_texts(self) -> list[Event]:
+        ids, self._open_texts = self._open_texts, {}
+        return [event for id in ids for event in self._text_end(id)]

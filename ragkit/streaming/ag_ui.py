@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
-from ragkit.errors import InputError
 from ragkit.messages import Message
 from ragkit.plain_json import dumps
 from ragkit.streaming import chunks
 from ragkit.streaming.adapter import Adapter, ChatRequest, Describe, Event, for_strangers
-from ragkit.streaming.bodies import ClientModel, Id, parsed
+from ragkit.streaming.bodies import ClientModel, Id, parsed, text_only
 from ragkit.streaming.sources import Ending, plain
 
 
@@ -22,16 +21,18 @@ class _Answer(ClientModel):
 class _Resume(ClientModel):
     interrupt_id: Id
     status: Literal["resolved", "cancelled"]
-    payload: _Answer | None = None
+    payload: dict[str, Any] | None = None
 
     def decision(self) -> Any:
+        """None if it does not answer a tool call."""
         if self.status == "cancelled":
             return "reject"
-        if self.payload is None:
-            raise InputError('a resolved interrupt needs a payload, such as {"approved": true}')
-        if not self.payload.approved:
-            return {"reject": self.payload.reason}
-        return "approve" if self.payload.edited_args is None else {"edit": self.payload.edited_args}
+        if "approved" not in (self.payload or {}):
+            return None
+        answer = parsed(_Answer, dumps(self.payload))
+        if not answer.approved:
+            return {"reject": answer.reason}
+        return "approve" if answer.edited_args is None else {"edit": answer.edited_args}
 
 
 class _Said(ClientModel):
@@ -63,11 +64,14 @@ class AgUi(Adapter):
     def read(body: bytes | str) -> ChatRequest:
         given = parsed(_Input, body)
         resume, settings = given.resume or [], {"thread_id": given.thread_id, "run_id": given.run_id}
-        last = given.messages[-1] if given.messages else None
-        if last and last.role == "user" and all(each.status == "cancelled" for each in resume):
-            return ChatRequest(given.thread_id, Message.from_dict(last.model_dump()), {}, settings)
-        decisions = {each.interrupt_id: each.decision() for each in resume}
-        return ChatRequest(given.thread_id, None, decisions, settings)
+        message, last = None, given.messages[-1] if given.messages else None
+        if last and last.role == "user":
+            if isinstance(last.content, list):
+                text_only(part.get("type") for part in last.content if isinstance(part, dict))
+            message = Message.from_dict(last.model_dump())
+        decisions = {each.interrupt_id: decision for each in resume if (decision := each.decision())}
+        answers = {each.interrupt_id: each.payload for each in resume if each.interrupt_id not in decisions}
+        return ChatRequest(given.thread_id, message, decisions, settings, answers)
 
     @staticmethod
     def history(messages: Sequence[Message]) -> list[dict[str, Any]]:

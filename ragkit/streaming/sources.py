@@ -39,16 +39,19 @@ class Ending:
 
 async def chunks_of(output: Output) -> AsyncGenerator[Chunk | Ending, None]:
     """A string that a workflow emits is text, and any other object is a Custom named for its type."""
-    message_id = uuid.uuid4().hex
+    if not isinstance(output, (AsyncIterable, Iterable)) or isinstance(output, (str, dict)):
+        raise InputError(
+            f"expected an agent's stream() or a workflow's events(), not a {type(output).__name__}"
+        )
+    prefix = uuid.uuid4().hex
     async with aclosing(aiterate(output)) as items:
         async for item in items:
             match item:
                 case str():
-                    yield TextDelta(item, message_id)
+                    yield TextDelta(str(item), f"{prefix}-{getattr(item, 'step', 0)}")
                 case NodeStarted():
                     yield StepStarted(item.node)
                 case NodeFinished():
-                    message_id = uuid.uuid4().hex
                     yield StepFinished(item.node)
                 case Finished():
                     yield Ending(item.state.pending)

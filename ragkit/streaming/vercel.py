@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from ragkit.messages import Message
 from ragkit.streaming import chunks
 from ragkit.streaming.adapter import Adapter, ChatRequest, Describe, Event, for_strangers
-from ragkit.streaming.bodies import ClientModel, Id, parsed
+from ragkit.streaming.bodies import ClientModel, Id, parsed, text_only
 from ragkit.streaming.sources import Ending, plain
 
 
@@ -52,15 +52,19 @@ class Vercel(Adapter):
     @staticmethod
     def read(body: bytes | str) -> ChatRequest:
         given = parsed(_Input, body)
-        last = given.messages[-1] if given.messages else _Said(role="assistant", parts=[])
-        if last.role == "user":
-            text = "\n".join(part.text for part in last.parts if part.type == "text")
-            return ChatRequest(given.id, Message.user(text, id=last.id), {}, {})
-        answers = (part.approval for part in last.parts if part.state == "approval-responded")
+        message, earlier = None, given.messages
+        if earlier and earlier[-1].role == "user":
+            *earlier, last = earlier
+            text_only(part.type for part in last.parts)
+            message = Message.user(
+                "\n".join(part.text for part in last.parts if part.type == "text"), id=last.id
+            )
+        parts = earlier[-1].parts if earlier else []
+        answers = (part.approval for part in parts if part.state == "approval-responded")
         decisions = {
             each.id: "approve" if each.approved else {"reject": each.reason} for each in answers if each
         }
-        return ChatRequest(given.id, None, decisions, {"decided": list(decisions)})
+        return ChatRequest(given.id, message, decisions, {} if message else {"decided": list(decisions)})
 
     @staticmethod
     def history(messages: Sequence[Message]) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ragkit import events
@@ -16,7 +17,7 @@ from ragkit.storage.runs import Lease, Status
 from ragkit.workflow.graph import Event, Graph, Node, Stop
 from ragkit.workflow.journal import Halted, Journal
 from ragkit.workflow.progress import Progress, Task
-from ragkit.workflow.run import Paused, Run
+from ragkit.workflow.run import Paused, Run, Text
 from ragkit.workflow.state import Draft, State
 
 _STEPS_BETWEEN_YIELDS = 64
@@ -187,7 +188,7 @@ class Execution:
         given = [plan.graph.types[task.kind].model_validate_json(task.event) for task in tasks if task.event]
         event: Any = given if node.joins else given[0]
         draft, started, outcome = Draft(self._progress.values), time.perf_counter(), "failed"
-        run = Run(id, draft, self._resources, tasks[0], self._journal, self._emit)
+        run = Run(id, draft, self._resources, tasks[0], self._journal, partial(self._emit, tasks[0].id))
         invoke: Any = call if on_loop else _at_once
         store: Any = in_thread if on_loop and self._journal.writes_each else _at_once
         self._report(events.NodeStarted(plan.name, id, node.name))
@@ -245,11 +246,11 @@ class Execution:
             added: list[Task] = self._progress.apply(entry) if is_last else self._journal.record(entry)
             return added or []
 
-    def _emit(self, item: Any) -> None:
+    def _emit(self, step: int, item: Any) -> None:
         if self._is_cancelled:
             raise Halted
         if self._listener:
-            self._listener.send(item)
+            self._listener.send(Text.of(item, step) if type(item) is str else item)
 
     def _report(self, event: events.Event) -> None:
         events.emit(event)

@@ -22,6 +22,18 @@ class Paused(BaseException):
     """Ends a node at an interrupt. Not an Exception, so that the node's own handlers let it pass."""
 
 
+class Text(str):
+    """A string that a node emitted. Its `step` keeps the texts of parallel branches apart."""
+
+    step: int
+
+    @classmethod
+    def of(cls, text: str, step: int) -> "Text":
+        made = cls(text)
+        made.step = step
+        return made
+
+
 class Run:
     def __init__(
         self,

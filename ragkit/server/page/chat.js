@@ -5,6 +5,8 @@ import { api, byId, element, json, placeOf, reporting } from "./common.js";
 const form = byId("chat-form");
 // By message id. Retrieved text is not in the history, so the tab keeps it.
 const sourcesOf = new Map(JSON.parse(sessionStorage.sources ?? "[]"));
+const opened = new Set(); // what the user has opened or typed outlives a redraw
+const reasons = new Map();
 let messages = [];
 let sources = [];
 let isRunning = false;
@@ -92,16 +94,17 @@ function answer({ id, content, metadata }) {
   const pieces = content.split(/(\[\d+(?:, *\d+)*\])/).map((piece, at) => {
     const numbers = at % 2 ? piece.match(/\d+/g).map(Number) : [];
     const found = (sourcesOf.get(id) ?? []).filter(({ number }) => numbers.includes(number));
-    for (const source of found) cited.set(source.number, passage(source));
+    for (const source of found) cited.set(source.number, passage(source, `${id} ${source.number}`));
     const onclick = () => numbers.forEach((number) => cited.get(number)?.toggleAttribute("open"));
     return found.length ? element("button", { className: "citation", onclick }, piece) : piece;
   });
   return element("div", { className: "answer" }, text(...pieces), faint(metadata?.status), ...cited.values());
 }
 
-function passage(source) {
+function passage(source, key) {
   const title = element("summary", { className: "faint", title: source.source }, `[${source.number}] ${placeOf(source)}`);
-  return element("details", {}, title, text(source.text));
+  const ontoggle = ({ target }) => (target.open ? opened.add(key) : opened.delete(key));
+  return element("details", { open: opened.has(key), ontoggle }, title, text(source.text));
 }
 
 function call({ call_id, tool, arguments: given, metadata }) {
@@ -115,6 +118,8 @@ function call({ call_id, tool, arguments: given, metadata }) {
 
 function decision(interruptId) {
   const reason = element("input", { placeholder: "Reason, if you reject it", ariaLabel: "Reason" });
+  reason.value = reasons.get(interruptId) ?? "";
+  reason.oninput = () => reasons.set(interruptId, reason.value);
   const decide = (approved) =>
     reporting(() => run({ resume: [{ interruptId, status: "resolved", payload: { approved, reason: reason.value } }] }));
   const approve = element("button", { className: "main", onclick: decide(true) }, "Approve");
