@@ -66,7 +66,7 @@ def paragraphs(count: int) -> list[str]:
     for path in sorted(Path("/usr/share/doc/linux-doc-6.1/html/_sources").rglob("*.txt")):
         texts = (" ".join(text.split()) for text in path.read_text().split("\n\n"))
         found |= dict.fromkeys(
-            text for text in texts if re.fullmatch(r"[A-Z][A-Za-z0-9 ,.()'-]{80,400}", text)
+            text for text in texts if re.fullmatch(r"[A-Z][A-Za-z0-9 ,.;:/?_()'\"-]{60,600}", text)
         )
         if len(found) >= count:
             return list(found)[:count]

@@ -88,6 +88,9 @@ async def aiterate(items: Any) -> AsyncGenerator[Any, None]:
         if isinstance(items, AsyncIterable):
             async for item in items:
                 yield item
+        elif isinstance(items, (list, tuple)):  # which never wait
+            for item in items:
+                yield item
         else:
             rest, end = iter(items), object()
             while (item := await in_thread(next, rest, end)) is not end:

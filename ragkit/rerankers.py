@@ -1,10 +1,10 @@
 """Rerankers read a query and a text together, which is slower than a search and judges better."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Protocol
 
 from ragkit.embedders.transformers import load
+from ragkit.threads import loaded_once
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
@@ -26,7 +26,7 @@ class CrossEncoder:
         scores = self._model.predict(pairs, batch_size=8, activation_fn=_as_it_is, show_progress_bar=False)
         return list(map(float, scores))
 
-    @cached_property
+    @loaded_once
     def _model(self) -> Any:
         return load("CrossEncoder", self.model, self.device)
 

@@ -266,7 +266,8 @@ def _encode(record: Record) -> bytes:
     if problem := (metadata.text_problem(record.text) if isinstance(record.text, str) else "is not a string"):
         raise InputError(f"record {record.id!r}: its text {problem}")
     try:
-        return metadata.encode(record.metadata)
+        # A copy, since orjson leaves some 4 KB allocated behind each of its results.
+        return bytes(memoryview(metadata.encode(record.metadata)))
     except InputError as error:
         raise InputError(f"record {record.id!r}: {error}") from None
 

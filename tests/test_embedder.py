@@ -2,12 +2,13 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import huggingface_hub.constants
 import numpy as np
 import pytest
 
-from ragkit import CrossEncoder, Document, EmbedderError, Index, MiniLM
+from ragkit import CrossEncoder, Document, EmbedderError, Index, Memory, MiniLM
 
 TEXTS = [
     "How do I reset my password?",
@@ -102,3 +103,13 @@ def test_a_forked_child_embeds_with_its_parents_model():
     child.join(30)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_the_default_model_is_loaded_once_for_all_stores_and_threads(monkeypatch):
+    with Memory(":memory:") as empty, Index(":memory:") as other:
+        assert empty.embedder is empty.embedder is other.embedder
+    loads, load, model = [], MiniLM._load, MiniLM()
+    monkeypatch.setattr(MiniLM, "_load", lambda *given: loads.append(1) or load(*given))
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(model.embed, [["a text"]] * 16))
+    assert len(loads) == 1

@@ -296,7 +296,9 @@ class Agent:
                 if turn.messages or is_own_turn(turn.session.id) or time.monotonic() > deadline:
                     raise BusyError("another turn is still under way in this session") from None
                 await asyncio.sleep(pause := min(2 * pause, 0.2))
-        yield Finished(await _result(turn, state))
+        result = await _result(turn, state)
+        turn.messages = []  # a turn is in a cycle with its run, so these would wait for the collector
+        yield Finished(result)
 
 
 async def _remember_unfinished(resources: Mapping[str, Any]) -> None:

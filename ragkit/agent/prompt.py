@@ -53,6 +53,8 @@ def checked_instructions(given: Any) -> Any:
 async def _instructions(turn: Turn) -> list[Message]:
     given = turn.parts.instructions
     given = await call(given, turn.session) if callable(given) else given
+    if not given and turn.parts.knowledge is None:
+        return []
     message = given if isinstance(given, Message) else Message.system(given or "")
     if turn.parts.knowledge is not None:
         message = replace(message, content=f"{message.content}\n\n{knowledge.INSTRUCTIONS}".strip())

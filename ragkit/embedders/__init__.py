@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -32,6 +33,8 @@ __all__ = [
 
 EmbedderLike = Embedder | Callable[..., ArrayLike] | str
 
+# One for every store, or each search of a store that is still empty would load the model again.
+_shared_minilm = cache(MiniLM)
 _PARTS = ("embed", "count_tokens", "dimension", "max_tokens")
 
 
@@ -77,10 +80,10 @@ def restore(recorded: dict[str, Any] | None) -> Embedder:
     A store never says which code to run or which host to call: it may have come from someone else.
     """
     if recorded is None:
-        return MiniLM()
+        return _shared_minilm("int8")
     model, library = recorded["model"], recorded.get("library")
     if model == MiniLM.name and "weights" in recorded:
-        return MiniLM(recorded["weights"])
+        return _shared_minilm(recorded["weights"])
     prefixes = {name: recorded.get(name, "") for name in ("query_prefix", "passage_prefix")}
     if library == SentenceTransformer.ragkit_library:
         return SentenceTransformer(model, **prefixes)

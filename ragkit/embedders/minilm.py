@@ -1,9 +1,10 @@
 """The default embedder: all-MiniLM-L6-v2 on ONNX Runtime."""
 
 import os
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from ragkit.embedders.base import Kind, check_texts
 from ragkit.errors import EmbedderError, InputError
-from ragkit.threads import in_parallel
+from ragkit.threads import in_parallel, loaded_once, usable_cores
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that vectors stay comparable with stored ones and a cached file needs no network call.
@@ -41,7 +42,7 @@ class MiniLM:
             raise InputError(f"weights must be 'int8' or 'fp32', not {weights!r}")
         self.weights = weights
         self.folder = folder
-        self.threads = threads or os.cpu_count() or 1
+        self.threads = threads or usable_cores()
 
     def count_tokens(self, text: str) -> int:
         """The length of `text` as the model sees it, with its start and end markers."""
@@ -57,10 +58,20 @@ class MiniLM:
         if not batches:
             return vectors
         session = self._session if len(batches) > 1 or self.threads == 1 else self._session_for_one
-        sums = in_parallel([partial(_token_sums, session, batch) for batch in batches], self.threads)
+        sums = in_parallel([partial(self._run, session, batch) for batch in batches], self.threads)
         np.add.at(vectors, [row for row, _ in windows], np.concatenate(sums))
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
+
+    def _run(self, session: Any, batch: list[list[int]]) -> NDArray[np.float32]:
+        with self._cores:
+            return _token_sums(session, batch)
+
+    @loaded_once
+    def _cores(self) -> threading.Semaphore:
+        """A server's hundred callers take turns. At once they would be no faster, and need a gigabyte."""
+        _with_threads.add(self)
+        return threading.Semaphore(self.threads)
 
     def _windows(self, text: str) -> list[list[int]]:
         first, *body, last = self._tokenizer.encode(text).ids
@@ -74,7 +85,7 @@ class MiniLM:
             yield longest_first[start : start + size]
             start += size
 
-    @cached_property
+    @loaded_once
     def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
@@ -87,11 +98,11 @@ class MiniLM:
         tokenizer.no_padding()
         return tokenizer
 
-    @cached_property
+    @loaded_once
     def _session(self) -> Any:
         return self._load(1)  # one text a core is faster than all cores on one text
 
-    @cached_property
+    @loaded_once
     def _session_for_one(self) -> Any:
         """A query or a single turn leaves the other cores idle. Its vector is the same to the bit."""
         _with_threads.add(self)
@@ -113,10 +124,14 @@ class MiniLM:
             if not (path := Path(self.folder, name)).is_file():
                 raise EmbedderError(f"{path} is missing: the folder must be a copy of {REPOSITORY}")
             return str(path)
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.constants import HF_HUB_CACHE
 
-        if isinstance(cached := try_to_load_from_cache(REPOSITORY, name, revision=REVISION), str):
-            return cached
+        # The cache's layout is documented, and the library's own lookup takes a tenth of a second to import.
+        cached = Path(HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}", "snapshots", REVISION, name)
+        if cached.is_file():
+            return str(cached)
+        from huggingface_hub import hf_hub_download
+
         try:
             return hf_hub_download(REPOSITORY, name, revision=REVISION)
         except Exception as error:
@@ -139,6 +154,7 @@ def _token_sums(session: Any, batch: list[list[int]]) -> NDArray[np.float32]:
 def _end_threads() -> None:
     for model in list(_with_threads):
         vars(model).pop("_session_for_one", None)
+        vars(model).pop("_cores", None)
 
 
 _with_threads: weakref.WeakSet[MiniLM] = weakref.WeakSet()

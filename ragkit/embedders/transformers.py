@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from ragkit.embedders.base import Kind, check_texts, usual_prefixes
 from ragkit.errors import EmbedderError
 from ragkit.loading import library
+from ragkit.threads import loaded_once
 
 
 class SentenceTransformer:
@@ -66,13 +66,13 @@ class SentenceTransformer:
             )
         return np.asarray(vectors, np.float32).reshape(len(texts), self.dimension)
 
-    @cached_property
+    @loaded_once
     def _prefixes(self) -> tuple[str, str]:
         prompts = self._model.prompts
         own = (prompts.get("query") or "", prompts.get("document") or prompts.get("passage") or "")
         return usual_prefixes(self.name, *self._given, own)
 
-    @cached_property
+    @loaded_once
     def _model(self) -> Any:
         return load("SentenceTransformer", self.name, self.device)
 

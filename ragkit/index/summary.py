@@ -22,7 +22,7 @@ from ragkit.metadata import leaves
 from ragkit.records import Record
 from ragkit.store import Store
 
-_SAMPLE = 5_000  # records read to suggest a field's name
+_SAMPLE = 1_000  # records read to suggest a field's name or to learn its types
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,10 @@ def mismatches(store: Store, scope: Filter, where: Filter) -> Iterator[str]:
                 f"did you mean {close[0]!r}?" if close else f"fields include: {', '.join(known) or 'none'}"
             )
             yield f"no chunk has a field {name!r}; {advice}"
-        elif (wanted := _wanted_types(condition)) and (
-            held := _other_types(store.scan(present), name, wanted)
+        elif (
+            (wanted := _wanted_types(condition))
+            and not store.count(scope & condition)
+            and (held := _other_types(islice(store.scan(present), _SAMPLE), name, wanted))
         ):
             compared = " or ".join(sorted(wanted))
             yield f"{name!r} holds {' and '.join(held)} values, but is compared with a {compared}"

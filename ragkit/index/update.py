@@ -16,6 +16,7 @@ from ragkit.records import Record
 from ragkit.store import Store
 
 SOURCES_PER_LOOKUP = 128
+MAX_WRITE = 4096
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Update:
 
     def run(self, sources: Iterable[Source]) -> None:
         pending: list[_Change] = []
-        chunks = 0
+        chunks = written = 0
         for source, stored in self._with_stored(iter(sources)):
             try:
                 change = self._compare(source, stored)
@@ -63,9 +64,10 @@ class Update:
             if change is not None:
                 pending.append(change)
                 chunks += len(change.records) or 1
-            if chunks >= STEP:
+            # Fewer writes mean fewer merges of the store's indexes. A kill loses a small share of the work.
+            if chunks >= min(max(STEP, written // 3), MAX_WRITE):
                 self._write(pending)
-                pending, chunks = [], 0
+                pending, chunks, written = [], 0, written + chunks
         if pending:
             self._write(pending)
 

@@ -31,7 +31,7 @@ class Config(BaseModel):
     """More fields of the request's body, as the vendor names them."""
 
     def updated(self, overrides: "Config | Mapping[str, Any] | None") -> Self:
-        if not overrides:
+        if not overrides or (isinstance(overrides, Config) and not overrides.model_fields_set):
             return self
         if not isinstance(overrides, (Config, Mapping)):
             raise InputError(f"the model's config is a Config or a dict, not {overrides!r}")

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 import threading
-import time
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from sqlalchemy import ClauseElement, Connection, Engine, StaticPool, create_eng
 from sqlalchemy.exc import SQLAlchemyError
 
 from ragkit.errors import InputError, StorageError
+from ragkit.sqlite import set_options
 from ragkit.storage import schema
 from ragkit.store import without_secrets
 
@@ -150,16 +150,8 @@ def _sqlite(place: str, create: bool) -> Engine:
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(place, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                connection.executescript(";".join(f"PRAGMA {pragma}" for pragma in _PRAGMAS))
-                return connection
-            except sqlite3.OperationalError as error:
-                # SQLite does not wait here when several processes create the file at once.
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+        set_options(connection, *_PRAGMAS, wait=_BUSY_SECONDS)
+        return connection
 
     return create_engine(
         "sqlite://", creator=connect, poolclass=StaticPool, paramstyle="named", isolation_level="AUTOCOMMIT"

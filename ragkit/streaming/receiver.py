@@ -5,8 +5,10 @@
 
 import time
 from base64 import b64decode
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 from typing import Any
 
 from ragkit.errors import ChannelError
@@ -57,8 +59,10 @@ class _Held:
 class _Stream:
     id: str
     next: int
-    held: dict[int, _Held] = field(default_factory=dict)
+    held: OrderedDict[int, _Held] = field(default_factory=OrderedDict)
     """In order of arrival."""
+    seqs: list[int] = field(default_factory=list)
+    """Those of `held`, as a heap."""
 
 
 class Receiver:
@@ -87,6 +91,8 @@ class Receiver:
         id, seq, part = fields["stream"], fields["seq"], fields.get("part", 0)
         stream = self._streams[id] = self._streams.pop(id, _Stream(id, 1))
         if seq >= stream.next:
+            if seq not in stream.held:
+                heappush(stream.seqs, seq)
             held = stream.held.setdefault(seq, _Held(fields.get("parts", 1), time.monotonic()))
             if part not in held.messages and fields.get("parts", 1) == held.parts:
                 held.messages[part] = fields
@@ -120,7 +126,7 @@ class Receiver:
     def _skip(self, stream: _Stream) -> Iterator[Received]:
         """Give up the next event, and any after it of which nothing has come."""
         self._drop(stream, first := stream.next)
-        stream.next = min(stream.held, default=first + 1)
+        stream.next = stream.seqs[0] if stream.seqs else first + 1
         yield Gap(stream.id, first, stream.next - 1)
         yield from self._release(stream)
 
@@ -134,6 +140,7 @@ class Receiver:
 
     def _drop(self, stream: _Stream, seq: int) -> None:
         if held := stream.held.pop(seq, None):
+            heappop(stream.seqs)  # only ever the lowest goes
             self.held_bytes -= held.size
 
 

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -12,6 +11,7 @@ from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from ragkit import StoreError
+from ragkit.sqlite import set_options
 from ragkit_stores.local import tables
 from ragkit_stores.local.tables import BUSY_SECONDS
 from ragkit_stores.local.watch import Watch, release_deleted, watch
@@ -165,17 +165,7 @@ class Database:
 
 def _set_file_options(connection: Connection) -> None:
     connection.execute("PRAGMA page_size = 16384")  # a 4 KB page would waste a third of itself on two vectors
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA auto_vacuum = FULL")
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            # SQLite does not wait here when several processes create the file at once.
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+    set_options(connection, "auto_vacuum = FULL", "journal_mode = WAL", wait=BUSY_SECONDS)
 
 
 def _disconnect_all() -> None:
