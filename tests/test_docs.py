@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from ragkit.cli import main
+from ragkit.testing import StoreConformance
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "SKILL.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```(python|console)\n(.*?)```", re.DOTALL)
 EXAMPLES = [
     pytest.param(language, code, id=f"{page.name}-{number}")
@@ -31,7 +32,9 @@ def handbook(tmp_path, monkeypatch, model_server):
 
 
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
-def test_example(language, code, capsys):
+def test_example(language, code, capsys, request, monkeypatch):
+    if "DATABASE_URL" in code:
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres").url)
     if language == "python":
         exec(code, {"__name__": "example"})
         assert capsys.readouterr().out.splitlines() == re.findall(r"# ?> (.*)", code)
@@ -55,3 +58,19 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists()
         if anchor:
             assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.MULTILINE)) == {
+        page.name for page in PAGES[2:]
+    }
+
+
+class TestTheExampleOfAStore(StoreConformance):
+    @pytest.fixture
+    def store(self):
+        (code,) = (
+            code for _, code in BLOCK.findall((ROOT / "docs/extending.md").read_text()) if "DictStore" in code
+        )
+        exec(code.partition("index = ")[0], names := {})
+        return names["DictStore"]()
