@@ -24,6 +24,8 @@ class Copied:
     written: int
     unchanged: int
     """The target had them already."""
+    only_in_target: int = 0
+    """Such as what was deleted from the source after an earlier copy."""
 
 
 def copy(
@@ -56,7 +58,7 @@ def copy(
             written, unchanged = written + len(wanted), unchanged + len(page) - len(wanted)
             emit(RecordsCopied(written + unchanged, total))
         destination.optimize()
-    return Copied(written, unchanged)
+        return Copied(written, unchanged, max(0, destination.count() - written - unchanged))
 
 
 def _claim(target: Store, settings: Settings, model: Embedder | None) -> None:

@@ -76,7 +76,8 @@ class Space:
             return
         if settings.kind != self._kind:
             raise StoreError(
-                f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}"
+                f"this store is of kind {settings.kind!r}, and cannot be opened as {self._kind!r}: "
+                "an Index and a Memory (`ragkit memory`) each need a store of their own"
             )
         if self._embedder is not None and not is_same(settings.embedder, given := identity(self._embedder)):
             recorded = describe(settings.embedder)

@@ -327,7 +327,7 @@ def test_a_summary_takes_the_place_of_older_turns(storage):
 def test_a_storage_error_is_not_an_empty_history(storage):
     agent = Agent(provider := ScriptedProvider(["ok"] * 2), storage=storage)
     agent.chat("Hi", user="ana")
-    for damage in ("UPDATE ragkit_messages SET message = '{'", "DROP TABLE ragkit_messages"):
+    for damage in ("UPDATE ragkit__messages SET message = '{'", "DROP TABLE ragkit__messages"):
         with storage.connection() as connection:
             connection.exec_driver_sql(damage)
         with pytest.raises(StorageError):
@@ -479,3 +479,10 @@ def test_the_commands_ask_and_chat(model_server, docs, tmp_path, monkeypatch, ca
         monkeypatch.setattr("sys.stdin", io.StringIO(said))
         assert main(["chat", "--user", "ana"]) == 0
     assert "I moved to Lisbon" in str(model_server.requests[-1])
+
+
+def test_a_collection_may_be_named_as_the_agents_tables_are(postgres, embedder):
+    with Memory(f"{postgres.url}?collection=messages", embedder=embedder) as memory:
+        with Agent(ScriptedProvider(["Hello"]), memory=memory, storage=postgres.url) as agent:
+            agent.chat("Hi", user="ana")
+        assert len(memory.list(user="ana")) == 2

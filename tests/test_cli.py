@@ -107,3 +107,7 @@ def test_a_terminal_gets_a_progress_bar_and_no_codes_from_documents(tmp_path, do
     os.close(reader)
     assert all(part in shown.decode() for part in ("Indexing", "3/3", "[red]", "[bold]text[/oops]"))
     assert not any(code in shown.decode() for code in ("\x1b[2J", "\x1b]0", "\x07", "\x9b"))
+
+
+def test_the_version(capsys):
+    assert (main(["--version"]), capsys.readouterr().out.split()[0]) == (0, "ragkit")

@@ -74,3 +74,10 @@ def test_the_command(index, tmp_path, capsys):
     assert capsys.readouterr().out.splitlines() == ["1 copied, 0 there already", "0 copied, 1 there already"]
     with Index(tmp_path / "new") as new:
         assert new.search("parental leave", mode="vector")[0].score > 0.3
+
+
+def test_what_only_the_target_has_is_counted(index, docs, tmp_path):
+    index.add(docs)
+    assert copy(index.store, tmp_path / "backup").only_in_target == 0
+    index.remove(docs / "leave.md")
+    assert copy(index.store, tmp_path / "backup").only_in_target == 2

@@ -283,3 +283,12 @@ def test_threads_share_an_index(index):
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(work, range(30))) == [f"d{n}" for n in range(30)]
     assert index.store.count() == 31
+
+
+def test_a_diagnosis_knows_a_wrong_case_and_a_relative_path(index, docs, monkeypatch):
+    monkeypatch.chdir(docs)
+    index.add(docs)
+    assert index.diagnose('type == "MD" or source == "leave.md" or type == "pdf"') == [
+        "no chunk's 'type' is 'MD'; did you mean 'md'?",
+        f"no chunk's 'source' is 'leave.md'; did you mean {str(docs / 'leave.md')!r}?",
+    ]

@@ -134,7 +134,7 @@ def test_several_processes_may_create_the_storage_at_once(durable):
 
 def test_the_schema_migrates_whole_or_not_at_all(durable, monkeypatch):
     def adding(connection):
-        connection.exec_driver_sql("ALTER TABLE ragkit_runs ADD COLUMN extra TEXT")
+        connection.exec_driver_sql("ALTER TABLE ragkit__runs ADD COLUMN extra TEXT")
 
     Storage(durable).close()
     with monkeypatch.context() as patch:

@@ -7,6 +7,7 @@ import typer
 from ragkit import copying
 from ragkit.cli.options import EmbedderName
 from ragkit.cli.progress import progress_bar
+from ragkit.cli.terminal import warn
 
 
 def copy(
@@ -18,3 +19,5 @@ def copy(
     with progress_bar("Copying", "records"):
         copied = copying.copy(source, target, embedder=embedder)
     typer.echo(f"{copied.written:,} copied, {copied.unchanged:,} there already")
+    if copied.only_in_target:
+        warn(f"{copied.only_in_target:,} only in the target stay: for an exact copy, use a new one")

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from ragkit.filters import (
     AnyOf,
@@ -55,13 +56,17 @@ def mismatches(store: Store, scope: Filter, where: Filter) -> Iterator[str]:
                 f"did you mean {close[0]!r}?" if close else f"fields include: {', '.join(known) or 'none'}"
             )
             yield f"no chunk has a field {name!r}; {advice}"
-        elif (
-            (wanted := _wanted_types(condition))
-            and not store.count(scope & condition)
-            and (held := _other_types(islice(store.scan(present), _SAMPLE), name, wanted))
+        elif store.count(scope & condition):
+            continue
+        elif (wanted := _wanted_types(condition)) and (
+            held := _other_types(islice(store.scan(present), _SAMPLE), name, wanted)
         ):
             compared = " or ".join(sorted(wanted))
             yield f"{name!r} holds {' and '.join(held)} values, but is compared with a {compared}"
+        elif isinstance(condition, AnyOf) and isinstance(value := next(iter(condition.values), None), str):
+            spellings = (value.lower(), value.upper(), value.title(), str(Path.cwd() / value))
+            if meant := next((each for each in spellings if store.count(scope & (F(name) == each))), None):
+                yield f"no chunk's {name!r} is {value!r}; did you mean {meant!r}?"
 
 
 def _wanted_types(condition: Condition) -> set[str]:

@@ -17,7 +17,7 @@ _KNOWN = select(messages.c.id).where(_SESSION, messages.c.id == bindparam("named
 _ARCHIVE = update(messages).where(_SESSION, messages.c.id == bindparam("named")).values(archived=true())
 _CLEAR = delete(messages).where(_SESSION)
 _SAVE = text(
-    "INSERT INTO ragkit_messages (session, id, archived, message) VALUES (:of, :id, FALSE, :message)"
+    "INSERT INTO ragkit__messages (session, id, archived, message) VALUES (:of, :id, FALSE, :message)"
     " ON CONFLICT (session, id) DO UPDATE SET message = excluded.message"
 )
 

@@ -25,7 +25,7 @@ LEASE_SECONDS = 20.0
 _RUN = runs.c.id == bindparam("run")
 _MINE = _RUN & (runs.c.owner == bindparam("me"))
 _CREATE = text(
-    "INSERT INTO ragkit_runs VALUES (:run, :workflow, 'running', :me, :now, :now, :snapshot)"
+    "INSERT INTO ragkit__runs VALUES (:run, :workflow, 'running', :me, :now, :now, :snapshot)"
     " ON CONFLICT DO NOTHING RETURNING id"
 )
 _HOLDER = select(runs.c.workflow, runs.c.status, runs.c.owner, (Now() - runs.c.updated).label("silence"))
@@ -37,7 +37,7 @@ _SAVE = _RENEW.values(
 )
 # It locks the row, so that a takeover waits for what is being written, and then reads it.
 _HOLD = select(runs.c.id).where(_MINE).with_for_update()
-_APPEND = text("INSERT INTO ragkit_steps VALUES (:run, :number, :entry)")
+_APPEND = text("INSERT INTO ragkit__steps VALUES (:run, :number, :entry)")
 _DELETE = delete(runs).where(_MINE)
 _CLEAR = delete(steps).where(steps.c.run == bindparam("run"))
 

@@ -22,12 +22,12 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from ragkit.errors import StorageError
 
-_tables = MetaData()
+_tables = MetaData()  # named with two underscores, which the table of no Postgres collection has
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
-versions = Table("ragkit_schema", _tables, Column("version", Integer, primary_key=True, autoincrement=False))
+versions = Table("ragkit__schema", _tables, Column("version", Integer, primary_key=True, autoincrement=False))
 runs = Table(
-    "ragkit_runs",
+    "ragkit__runs",
     _tables,
     Column("id", Text, primary_key=True),
     Column("workflow", Text, nullable=False),
@@ -36,11 +36,11 @@ runs = Table(
     Column("created", Double, nullable=False),
     Column("updated", Double, nullable=False),  # while it has an owner, that one's last sign of life
     Column("snapshot", Text, nullable=False),
-    Index("ragkit_runs_by_workflow", "workflow", "created"),
+    Index("ragkit__runs_by_workflow", "workflow", "created"),
 )
 # What has happened since a run's snapshot.
 steps = Table(
-    "ragkit_steps",
+    "ragkit__steps",
     _tables,
     Column("run", Text, primary_key=True),
     Column("number", BigInteger, primary_key=True),
@@ -48,7 +48,7 @@ steps = Table(
     sqlite_with_rowid=False,
 )
 sessions = Table(
-    "ragkit_sessions",
+    "ragkit__sessions",
     _tables,
     Column("id", Text, primary_key=True),
     Column("agent", Text, nullable=False, index=True),
@@ -60,19 +60,19 @@ sessions = Table(
     Column("updated", Double, nullable=False),
 )
 messages = Table(
-    "ragkit_messages",
+    "ragkit__messages",
     _tables,
     Column("number", _SERIAL, primary_key=True),
     Column("session", Text, nullable=False),
     Column("id", Text, nullable=False),
     Column("archived", Boolean, nullable=False),
     Column("message", Text, nullable=False),
-    Index("ragkit_messages_by_id", "session", "id", unique=True),
-    Index("ragkit_messages_in_view", "session", "archived", "number"),
+    Index("ragkit__messages_by_id", "session", "id", unique=True),
+    Index("ragkit__messages_in_view", "session", "archived", "number"),
 )
 # A row for each call of a model. One without a user is of someone who was erased.
 usage = Table(
-    "ragkit_usage",
+    "ragkit__usage",
     _tables,
     Column("agent", Text, nullable=False),
     Column("user", Text, index=True),
@@ -108,7 +108,7 @@ def version(connection: Connection) -> int:
 def migrate(connection: Connection) -> None:
     """In one transaction, and one process at a time."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ragkit_schema'))")
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ragkit__schema'))")
     for done in range(version(connection), len(MIGRATIONS)):
         MIGRATIONS[done](connection)
         connection.execute(versions.insert().values(version=done + 1))

@@ -19,7 +19,7 @@ from ragkit.storage.schema import sessions, usage
 _MAX_NAME = 500  # Postgres indexes no more than 2,700 bytes
 _GROUPINGS = ("agent", "user", "session", "group", "model", "day")
 _TOUCH = text(
-    "INSERT INTO ragkit_sessions VALUES (:id, :agent, :user, :session, :group, '{}', :now, :now)"
+    "INSERT INTO ragkit__sessions VALUES (:id, :agent, :user, :session, :group, '{}', :now, :now)"
     " ON CONFLICT (id) DO UPDATE SET updated = :now"
 )
 _STATE = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
