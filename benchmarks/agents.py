@@ -25,7 +25,7 @@ from instant_model import InstantModel
 from ragkit import Agent, Message
 from ragkit.agent import Session, SqlMessageStore
 
-SESSIONS, TURNS, QUESTION = 30, 10, "What is 1 + 2?"
+SESSIONS, TURNS, QUESTION = 60, 10, "What is 1 + 2?"
 
 
 def add(a: int, b: int) -> int:

@@ -15,6 +15,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ragkit.store import without_secrets
+
 HERE = Path(__file__).parent
 MANUAL = Path("/usr/share/doc/python3.11/html/_sources")
 PDFS = (
@@ -25,7 +27,7 @@ PDFS = (
 
 def python(script: str, *arguments: object) -> None:
     target = [HERE / script] if script.endswith(".py") else ["-m", script]
-    print("\n$", script, *arguments, flush=True)
+    print("\n$", script, *(without_secrets(str(each)) for each in arguments), flush=True)
     subprocess.run([sys.executable, *target, *map(str, arguments)], check=True)
 
 
