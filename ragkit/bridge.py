@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 
 from ragkit.errors import RagkitError
 
-__all__ = ["aiterate", "call", "finishing", "in_thread", "is_async", "iterate", "wait_for"]
+__all__ = ["aiterate", "briefly", "call", "finishing", "in_thread", "is_async", "iterate", "wait_for"]
 
 T = TypeVar("T")
 
@@ -39,6 +39,7 @@ class _Caller:
         self.is_free = True
 
 
+_waiting: set[_Caller] = set()
 _caller: contextvars.ContextVar[_Caller | None] = contextvars.ContextVar("caller", default=None)
 
 
@@ -54,10 +55,12 @@ def wait_for(coroutine: Coroutine[Any, Any, T], *, lend_thread: bool = True) -> 
     context.run(_caller.set, caller)
 
     def start() -> None:
+        _waiting.add(caller)
         tasks.append(loop.create_task(coroutine, context=context))
         tasks[0].add_done_callback(finish)
 
     def finish(_: object) -> None:
+        _waiting.discard(caller)
         caller.is_free = False
         caller.jobs.put(None)
 
@@ -150,6 +153,16 @@ async def in_thread(function: Callable[..., T], /, *arguments: Any, **keywords: 
         caller.is_free = True
 
 
+async def briefly(function: Callable[..., T], /, *arguments: Any) -> T:
+    """`in_thread` for a short transaction of ragkit's own.
+
+    While one sync caller has the loop to itself, nobody gains by a change of thread, which takes as long.
+    """
+    if len(_waiting) == 1 and _caller.get() in _waiting and asyncio.get_running_loop() is _loop()[0]:
+        return function(*arguments)
+    return await in_thread(function, *arguments)
+
+
 async def finishing(work: "asyncio.Future[T] | Coroutine[Any, Any, T]") -> T:
     """Await `work` to its end, and only then give way to a cancellation."""
     future = asyncio.ensure_future(work)
@@ -196,3 +209,4 @@ def _pool() -> ThreadPoolExecutor:
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=_loop.cache_clear)
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_waiting.clear)

@@ -14,7 +14,7 @@ from ragkit.agent.knowledge import Knowledge, Retrieval
 from ragkit.agent.metering import Metered
 from ragkit.agent.tools import BoundTool
 from ragkit.agent.window import Window, is_summary
-from ragkit.bridge import finishing, in_thread
+from ragkit.bridge import briefly, finishing, in_thread
 from ragkit.errors import InputError
 from ragkit.events import logger
 from ragkit.messages import Message
@@ -60,6 +60,8 @@ class Turn:
         self._stored_values: str | None = None
         self._run: Run | None = None
         self._lock = asyncio.Lock()
+        self._shares_storage = getattr(parts.history, "storage", None) is parts.sessions.storage
+        self._reading = briefly if self._shares_storage else in_thread
 
     @classmethod
     async def of(cls, run: Run) -> "Turn":
@@ -79,7 +81,7 @@ class Turn:
 
         async with self._lock:
             if self._stored_values is None:
-                await in_thread(read)
+                await self._reading(read)
         return self
 
     @property
@@ -99,7 +101,7 @@ class Turn:
         await self._write(self.parts.history.archive, ids)
 
     async def _write(self, method: Callable[[str, Any], None], what: Any) -> None:
-        if getattr(self.parts.history, "storage", None) is self.parts.sessions.storage:
+        if self._shares_storage:
             self.run.defer(partial(method, self.session.id, what))
         else:
             await finishing(self._write_elsewhere(method, what))
@@ -130,7 +132,7 @@ class Turn:
 
     async def has(self, id: str) -> bool:
         in_view = any(message.id == id for message in self.messages)
-        return in_view or await in_thread(self.parts.history.has, self.session.id, id)
+        return in_view or await self._reading(self.parts.history.has, self.session.id, id)
 
     def metered(self, provider: Provider) -> Provider:
         def spend(model: str, usage: Usage) -> None:

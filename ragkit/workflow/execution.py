@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from ragkit import events
-from ragkit.bridge import call, finishing, in_thread, is_async
+from ragkit.bridge import briefly, call, finishing, in_thread, is_async
 from ragkit.errors import StorageError, WorkflowError
 from ragkit.plain_json import checked
 from ragkit.storage.runs import Lease, Status
@@ -87,7 +87,7 @@ class Execution:
             if status != "done" and self._plan.on_unfinished:
                 await finishing(call(self._plan.on_unfinished, self._resources))
         finally:
-            await in_thread(self._release, status)
+            await briefly(self._release, status)
 
     def _release(self, status: Status) -> None:
         saves = status == "done" or not self._journal.is_in_doubt

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from ragkit.bridge import call, finishing, in_thread
+from ragkit.bridge import briefly, call, finishing, in_thread
 from ragkit.errors import InputError
 from ragkit.plain_json import checked, loads
 from ragkit.workflow.graph import Event, Node
@@ -100,7 +100,7 @@ class Run:
     async def flush(self) -> None:
         """Store any batched steps and deferred writes now, in one transaction."""
         if self._journal.is_behind:
-            await in_thread(self._journal.flush)
+            await briefly(self._journal.flush)
 
     def _is_new(self, key: str) -> bool:
         if not isinstance(key, str):

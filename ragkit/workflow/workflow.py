@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict, Unpack, get_args
 
 from pydantic import ValidationError
 
-from ragkit.bridge import finishing, in_thread, iterate, wait_for
+from ragkit.bridge import briefly, finishing, in_thread, iterate, wait_for
 from ragkit.errors import InputError, WorkflowError
 from ragkit.messages import check_name
 from ragkit.plain_json import checked, dumps
@@ -148,7 +148,7 @@ class Workflow:
     ) -> State:
         resources, opened = {**self._resources, **options.get("resources", {})}, list[Opened]()
         try:
-            await in_thread(lambda: opened.append(opening()))
+            await briefly(lambda: opened.append(opening()))
         except asyncio.CancelledError:
             for lease, progress in opened:
                 await in_thread(lease.save, progress.snapshot(), "stopped")
