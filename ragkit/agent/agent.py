@@ -24,8 +24,8 @@ from ragkit.agent.tools import BoundTool
 from ragkit.agent.turn import Parts, Turn
 from ragkit.agent.window import SlidingWindow, Window
 from ragkit.bridge import in_thread, iterate, wait_for
-from ragkit.errors import ApprovalRequired, BusyError, DecisionError, FilterError, InputError
-from ragkit.filters import Filter, Where, every, parse, to_json
+from ragkit.errors import ApprovalRequired, BusyError, DecisionError, InputError
+from ragkit.filters import Where, every, parse_restriction, to_json
 from ragkit.messages import Message, check_name
 from ragkit.metadata import storable
 from ragkit.providers import Config, Provider, as_provider
@@ -107,7 +107,7 @@ class Agent:
         vars(self).update(settings)
         provider = as_provider(model or getattr(self, "model", ""))
         check_name("an agent's name", self.name)
-        self._where = _filter(self.where)
+        self._where = parse_restriction(self.where)
         self._check_parts()
         tools = [
             *self.tools,
@@ -249,7 +249,7 @@ class Agent:
             "message": (said := _message(message)).to_json(),
             "message_id": said.id,
             "spare_id": uuid.uuid4().hex if isinstance(message, Message) else None,  # if its own is taken
-            "where": to_json(every([self._where, _filter(options.get("where"))])),
+            "where": to_json(every([self._where, parse_restriction(options.get("where"))])),
             "config": Config().updated(options.get("config")).model_dump(exclude_unset=True),
             "schema": output and schema_of(output),
             "passages": [],
@@ -336,12 +336,6 @@ def _message(given: str | Message) -> Message:
     if len(message.content) > MAX_MESSAGE or not (text := storable(message.content)).strip():
         raise InputError(f"a message must have text, of at most {MAX_MESSAGE:,} characters")
     return replace(message, content=text)
-
-
-def _filter(where: Where) -> Filter | None:
-    if (tree := parse(where)) is None and where is not None:  # most often a tenant that was not filled in
-        raise FilterError("where is empty: leave it out to search everything")
-    return tree
 
 
 def _check_keys(given: Mapping[str, Any], kind: Any) -> None:

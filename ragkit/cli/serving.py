@@ -50,9 +50,8 @@ def serve(
     tools, tree = [_tool(name) for name in tool or []], within(paths, where)
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
-        listener.setsockopt(
-            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-        )  # or each answer waits 40 ms for an ACK
+        # Or each answer waits 40 ms for an ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         index = documents(stack, store, namespace, paths)
         if index is None and not user:
             raise InputError("there is nothing to serve: name files or folders, or run `ragkit index` first")

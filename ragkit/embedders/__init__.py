@@ -33,7 +33,7 @@ __all__ = [
 
 EmbedderLike = Embedder | Callable[..., ArrayLike] | str
 
-# One for every store, or each search of a store that is still empty would load the model again.
+# All stores share it, or each search of a store that is still empty would load the model again.
 _shared_minilm = cache(MiniLM)
 _PARTS = ("embed", "count_tokens", "dimension", "max_tokens")
 

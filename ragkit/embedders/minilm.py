@@ -69,7 +69,7 @@ class MiniLM:
 
     @loaded_once
     def _cores(self) -> threading.Semaphore:
-        """A server's hundred callers take turns. At once they would be no faster, and need a gigabyte."""
+        """A server's hundred callers take turns. At once they would be no faster, and need more memory."""
         _with_threads.add(self)
         return threading.Semaphore(self.threads)
 

@@ -52,6 +52,7 @@ __all__ = [
     "from_json",
     "matches",
     "parse",
+    "parse_restriction",
     "range_reading",
     "readings",
     "to_json",
@@ -71,6 +72,13 @@ def parse(where: Where) -> Filter | None:
     raise FilterError(
         f"{where!r} is not a filter: give a comparison such as F('year') >= 2020, a dict or text"
     )
+
+
+def parse_restriction(where: Where) -> Filter | None:
+    """For an application's limit on a search. An empty one is most often a tenant not filled in."""
+    if (tree := parse(where)) is None and where is not None:
+        raise FilterError("where is empty: leave it out to search everything")
+    return tree
 
 
 def matches(where: Where, metadata: Mapping[str, Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragkit.agent import Agent
 from ragkit.bridge import call
 from ragkit.errors import BusyError, DecisionError, InputError, RagkitError
 from ragkit.index import Index
@@ -21,9 +22,6 @@ from ragkit.server.memories import MemoryRoutes
 from ragkit.server.search import SearchRoutes
 from ragkit.streaming.adapter import HIDDEN, Describe, for_strangers
 
-if TYPE_CHECKING:
-    from ragkit.agent import Agent
-
 Identify = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 
 
@@ -31,7 +29,7 @@ def create_app(
     identify: Identify,
     *,
     index: Index | None = None,
-    agent: "Agent | None" = None,
+    agent: Agent | None = None,
     memory: Memory | None = None,
     max_body: int = 4_000_000,
     describe: Describe = for_strangers,

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ragkit.errors import FilterError
-from ragkit.filters import Where, parse
+from ragkit.filters import Where, parse_restriction
 from ragkit.messages import check_name
 
 
@@ -16,5 +15,4 @@ class Caller:
 
     def __post_init__(self) -> None:
         check_name("user", self.user)
-        if parse(self.where) is None and self.where is not None:  # most often a tenant that was not filled in
-            raise FilterError("the caller's filter is empty: leave it out to let them search everything")
+        parse_restriction(self.where)

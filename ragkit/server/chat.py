@@ -2,10 +2,13 @@
 
 import asyncio
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
+from ragkit.agent import Agent
+from ragkit.agent.agent import Who
+from ragkit.agent.window import is_summary
 from ragkit.bridge import in_thread
 from ragkit.errors import DecisionError, InputError
 from ragkit.server.http import Asked, Body, EventStream, Handler
@@ -14,10 +17,6 @@ from ragkit.streaming.adapter import ChatRequest, Describe
 from ragkit.streaming.bodies import Id, parsed
 from ragkit.streaming.chunks import ToolCall
 from ragkit.streaming.sources import Output
-
-if TYPE_CHECKING:
-    from ragkit.agent import Agent
-    from ragkit.agent.agent import Who
 
 PROTOCOLS: dict[str, type[Adapter]] = {"ag-ui": AgUi, "vercel": Vercel}
 
@@ -35,7 +34,7 @@ class Approve(Stop):
 class _Turn(EventStream):
     """It is in `under_way` for as long as it runs."""
 
-    def __init__(self, adapter: Adapter, output: Output, who: "Who", under_way: set["_Turn"]) -> None:
+    def __init__(self, adapter: Adapter, output: Output, who: Who, under_way: set["_Turn"]) -> None:
         super().__init__(adapter, output)
         self.who, self._under_way = who, under_way
         self.ended = asyncio.get_running_loop().create_future()
@@ -50,7 +49,7 @@ class _Turn(EventStream):
 
 
 class ChatRoutes:
-    def __init__(self, agent: "Agent", describe: Describe) -> None:
+    def __init__(self, agent: Agent, describe: Describe) -> None:
         self.agent, self.describe = agent, describe
         self._under_way: set[_Turn] = set()
 
@@ -94,7 +93,7 @@ class ChatRoutes:
         if name is not None and name not in PROTOCOLS:
             raise InputError(f"protocol is one of {', '.join(PROTOCOLS)}, not {name!r}")
         stored = await in_thread(self.agent.messages, **who)
-        said = [message for message in stored if message.role != "system"]  # a summary is not what was said
+        said = [message for message in stored if not is_summary(message)]
         # The extras are the provider's, and may hold the model's hidden reasoning.
         own = ({key: value for key, value in each.to_dict().items() if key != "extras"} for each in said)
         messages = list(own) if name is None else PROTOCOLS[name].history(said)
@@ -118,5 +117,5 @@ def _check_decisions(request: ChatRequest, pending: list[ToolCall]) -> None:
         raise InputError("send the decisions first, and the new message once they have been answered")
 
 
-def _who(asked: Asked, session: str) -> "Who":
+def _who(asked: Asked, session: str) -> Who:
     return {"user": asked.caller.user, "session": session, "group": asked.caller.group}

@@ -1,7 +1,6 @@
 """The app of `ragkit serve`: the API and its page, for one person on their own machine."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
@@ -11,6 +10,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ragkit.agent import Agent
 from ragkit.filters import Where
 from ragkit.index import Index
 from ragkit.memory import Memory
@@ -18,14 +18,11 @@ from ragkit.server.app import create_app
 from ragkit.server.caller import Caller
 from ragkit.server.http import as_json
 
-if TYPE_CHECKING:
-    from ragkit.agent import Agent
-
 _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 
 def local_app(
-    user: str | None, where: Where, index: Index | None, agent: "Agent | None", memory: Memory | None
+    user: str | None, where: Where, index: Index | None, agent: Agent | None, memory: Memory | None
 ) -> ASGIApp:
     """With no `user` there is only search, which needs nobody's name."""
     caller = Caller(user or "nobody", where)
