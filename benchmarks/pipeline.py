@@ -43,7 +43,7 @@ def fastembed_on_the_same_file():
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
-    source, file = ModelSource(hf=minilm.REPOSITORY), minilm.WEIGHT_FILES["int8"]
+    source, file = ModelSource(hf=minilm.REPOSITORY), minilm.WEIGHTS["int8"].file
     TextEmbedding.add_custom_model("same", PoolingType.MEAN, True, source, MiniLM.dimension, file)
     model = TextEmbedding("same")
     model.model.tokenizer.enable_truncation(MiniLM.max_tokens)  # the repository's default cuts at 128

@@ -1,14 +1,19 @@
 import multiprocessing
 import os
+import runpy
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import huggingface_hub.constants
 import numpy as np
+import onnx
 import pytest
 
 from ragkit import CrossEncoder, Document, EmbedderError, Index, Memory, MiniLM
+from ragkit.embedders import minilm
 
 TEXTS = [
     "How do I reset my password?",
@@ -27,6 +32,32 @@ def test_a_vector_does_not_depend_on_its_batch(weights):
     assert np.linalg.norm(together, axis=1) == pytest.approx(1)
     assert together[0] @ together[1] > 0.5 > 0.2 > together[0] @ together[2]
     assert model.embed([]).shape == (0, 384)
+
+
+@pytest.mark.parametrize(("weights", "least"), [("int8", 0.99), ("fp32", 0.99999)])
+def test_our_graph_is_what_its_script_writes_and_agrees_with_the_published_one(weights, least):
+    script = runpy.run_path(str(Path(__file__).parent.parent / "tools/minilm_graphs.py"))
+    assert script["Bert"](weights).model() == onnx.load(minilm.graph_path(weights), load_external_data=False)
+    model = MiniLM(weights)
+    vectors = model.embed(TEXTS)
+    import onnxruntime  # after ragkit has turned its telemetry off
+
+    published = onnxruntime.InferenceSession(model._file(minilm.WEIGHTS[weights].file))
+    for text, vector in zip(TEXTS, vectors, strict=True):
+        ids = np.array(model._windows(text))
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        theirs = published.run(None, inputs)[0].sum(axis=(0, 1))
+        assert vector @ theirs / np.linalg.norm(theirs) > least
+
+
+def test_a_folder_is_read_only_if_it_holds_the_very_weights(tmp_path):
+    (tmp_path / "onnx").mkdir()
+    for name in ("tokenizer.json", file := minilm.WEIGHTS["int8"].file):
+        shutil.copyfile(MiniLM()._file(name), tmp_path / name)
+    assert (MiniLM(folder=tmp_path).embed(TEXTS) == MiniLM().embed(TEXTS)).all()
+    (tmp_path / file).write_bytes(b"\0" + (tmp_path / file).read_bytes())
+    with pytest.raises(EmbedderError, match="damaged, or is not the file"):
+        MiniLM(folder=tmp_path).embed(TEXTS)
 
 
 def test_int8_is_close_to_fp32():

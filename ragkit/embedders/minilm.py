@@ -1,12 +1,14 @@
 """The default embedder: all-MiniLM-L6-v2 on ONNX Runtime."""
 
+import hashlib
 import os
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +17,30 @@ from ragkit.embedders.base import Kind, check_texts
 from ragkit.errors import EmbedderError, InputError
 from ragkit.threads import in_parallel, loaded_once, usable_cores
 
+
+class _Weights(NamedTuple):
+    file: str
+    sha256: str
+
+
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that vectors stay comparable with stored ones and a cached file needs no network call.
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
-WEIGHT_FILES = {"int8": "onnx/model_quantized.onnx", "fp32": "onnx/model.onnx"}
-# The int8 graph scales its activations by the range of the whole batch, so a text has to run alone
-# for its vector to be its own. That costs nothing, since each core runs a text of its own.
+WEIGHTS = {
+    "int8": _Weights(
+        "onnx/model_quantized.onnx", "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"
+    ),
+    "fp32": _Weights("onnx/model.onnx", "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e"),
+}
+WEIGHTS_LOCATION = "weights"  # what the graphs call that file
+# int8 scales its activations by the range of the whole batch, so a text has to run alone for its vector to be
+# its own. That costs nothing, since each core runs a text of its own.
 TOKENS_PER_BATCH = {"int8": 0, "fp32": 512}
+
+
+def graph_path(weights: str) -> Path:
+    """A leaner graph than the published one, over the same weights. tools/minilm_graphs.py writes it."""
+    return Path(__file__).with_name(f"minilm-{weights}.onnx")
 
 
 class MiniLM:
@@ -38,7 +57,7 @@ class MiniLM:
         folder: str | os.PathLike[str] | None = None,
         threads: int | None = None,
     ) -> None:
-        if weights not in WEIGHT_FILES:
+        if weights not in WEIGHTS:
             raise InputError(f"weights must be 'int8' or 'fp32', not {weights!r}")
         self.weights = weights
         self.folder = folder
@@ -53,19 +72,24 @@ class MiniLM:
         texts = check_texts(texts)
         windows = [(row, window) for row, text in enumerate(texts) for window in self._windows(text)]
         windows.sort(key=lambda item: -len(item[1]))
-        batches = list(self._batches([tokens for _, tokens in windows]))
         vectors = np.zeros((len(texts), self.dimension), np.float32)
-        if not batches:
+        if not windows:
             return vectors
+        batches = list(self._batches([tokens for _, tokens in windows]))
         session = self._session if len(batches) > 1 or self.threads == 1 else self._session_for_one
-        sums = in_parallel([partial(self._run, session, batch) for batch in batches], self.threads)
+        sums = in_parallel([partial(self._sums, session, batch) for batch in batches], self.threads)
         np.add.at(vectors, [row for row, _ in windows], np.concatenate(sums))
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
 
-    def _run(self, session: Any, batch: list[list[int]]) -> NDArray[np.float32]:
+    def _batches(self, longest_first: list[list[int]]) -> Iterator[list[list[int]]]:
+        for length, alike in groupby(longest_first, len):
+            while batch := list(islice(alike, max(1, TOKENS_PER_BATCH[self.weights] // length))):
+                yield batch
+
+    def _sums(self, session: Any, batch: list[list[int]]) -> Any:
         with self._cores:
-            return _token_sums(session, batch)
+            return session.run(None, {"tokens": np.array(batch, np.int64)})[0]
 
     @loaded_once
     def _cores(self) -> threading.Semaphore:
@@ -77,13 +101,6 @@ class MiniLM:
         first, *body, last = self._tokenizer.encode(text).ids
         room = self.max_tokens - 2
         return [[first, *body[start : start + room], last] for start in range(0, len(body) or 1, room)]
-
-    def _batches(self, longest_first: list[list[int]]) -> Iterator[list[list[int]]]:
-        start = 0
-        while start < len(longest_first):
-            size = max(1, TOKENS_PER_BATCH[self.weights] // len(longest_first[start]))
-            yield longest_first[start : start + size]
-            start += size
 
     @loaded_once
     def _tokenizer(self) -> Any:
@@ -116,8 +133,22 @@ class MiniLM:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # plans are made per input shape, and shapes rarely repeat
-        path = self._file(WEIGHT_FILES[self.weights])
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        weights = self._weights()
+        options.add_external_initializers_from_files_in_memory([WEIGHTS_LOCATION], [weights], [len(weights)])
+        return onnxruntime.InferenceSession(
+            graph_path(self.weights).read_bytes(),
+            options,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # five times as slow as the two steps that it joins
+        )
+
+    def _weights(self) -> bytes:
+        """Checked, since the graph goes by offsets, and would make nonsense of another file."""
+        file, sha256 = WEIGHTS[self.weights]
+        content = (path := Path(self._file(file))).read_bytes()
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise EmbedderError(f"{path} is damaged, or is not the file of {REPOSITORY} at {REVISION}")
+        return content
 
     def _file(self, name: str) -> str:
         if self.folder is not None:
@@ -138,17 +169,6 @@ class MiniLM:
             raise EmbedderError(
                 f"cannot download {name} of {REPOSITORY} from Hugging Face: {error}"
             ) from error
-
-
-def _token_sums(session: Any, batch: list[list[int]]) -> NDArray[np.float32]:
-    tokens = np.zeros((len(batch), len(batch[0])), np.int64)
-    mask = np.zeros_like(tokens)
-    for row, ids in enumerate(batch):
-        tokens[row, : len(ids)] = ids
-        mask[row, : len(ids)] = 1
-    inputs = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
-    (states,) = session.run(None, inputs)
-    return np.stack([states[row, : len(ids)].sum(axis=0) for row, ids in enumerate(batch)])
 
 
 def _end_threads() -> None:
