@@ -2,12 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar
 
-__all__ = ["in_parallel", "loaded_once", "usable_cores"]
+__all__ = ["in_parallel", "loaded_once", "one_ahead", "usable_cores"]
 
 T = TypeVar("T")
 
@@ -36,6 +38,22 @@ def in_parallel(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
             else:
                 return list(results)
     return [job() for job in jobs]
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """While the caller works on an item, which may not be None, a thread makes the next."""
+    pool, item = ThreadPoolExecutor(1), next(items, None)
+    try:
+        while item is not None:
+            try:
+                coming = pool.submit(copy_context().run, lambda: next(items, None))
+            except RuntimeError:  # as above
+                yield from chain([item], items)
+                return
+            yield item
+            item = coming.result()
+    finally:
+        pool.shutdown(wait=False)
 
 
 def usable_cores() -> int:

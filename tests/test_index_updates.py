@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+import sys
+import threading
 from functools import partial
 
 import pytest
@@ -10,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import WordEmbedder
-from ragkit import Chunk, Document, F, Index, ReadError, Report, TextChunker
+from ragkit import Chunk, Document, EmbedderError, F, Index, MiniLM, ReadError, Report, TextChunker
+from ragkit.index.update import MIN_WRITE
 from ragkit.index.walk import walk
 from ragkit_readers.markdown import MarkdownReader
 
@@ -285,3 +288,78 @@ def test_the_walk_leaves_out_what_nobody_means_to_index(tmp_path, docs, embedder
         assert list(report.failed.values()) == ["its name is not valid UTF-8"]
         assert "unsupported" in index.add(docs / "photo.png").failed[str(docs / "photo.png")]
         assert names(index.add(tmp_path / "private").added) == ["asked.md"]
+
+
+def many_notes(count):
+    return [Document(f"note{n}", f"Note number {n}") for n in range(count)]
+
+
+def test_the_next_batch_is_read_during_embedding_but_not_after_a_failure(monkeypatch):
+    read, second_batch_begun, split = [], threading.Event(), TextChunker.split
+
+    def noting(chunker, document):
+        read.append(document.source)
+        if len(read) > MIN_WRITE:
+            second_batch_begun.set()
+            assert has_failed.wait(30)
+        return split(chunker, document)
+
+    def failing(*_, **__):
+        assert second_batch_begun.wait(30)
+        raise EmbedderError("down")
+
+    monkeypatch.setattr(TextChunker, "split", noting)
+    monkeypatch.setattr(MiniLM, "embed", failing)
+    has_failed, threads = threading.Event(), set(threading.enumerate())
+    with Index(":memory:") as index:
+        with pytest.raises(EmbedderError, match="down"):
+            index.add(many_notes(3 * MIN_WRITE))
+        has_failed.set()
+        (reader,) = set(threading.enumerate()) - threads
+        reader.join(30)
+    assert len(read) == MIN_WRITE + 1
+
+
+def test_a_users_own_parts_stay_on_the_callers_thread(tmp_path):
+    threads = set()
+
+    def noted(value):
+        threads.add(threading.current_thread())
+        return value
+
+    class Reader:
+        def read(self, path):
+            return noted([Document("", path.name)])
+
+    class Chunker(TextChunker):
+        def split(self, document):
+            return noted(super().split(document))
+
+    class Embedder(MiniLM):
+        def count_tokens(self, text):
+            return noted(1)
+
+    for note in (notes := many_notes(3 * MIN_WRITE)):
+        (tmp_path / f"{note.source}.note").write_text(note.text)
+    for parts, what in (
+        ({"readers": {"note": Reader()}}, tmp_path),
+        ({"chunker": Chunker()}, notes),
+        ({"embedder": Embedder()}, notes),
+        ({}, map(noted, notes)),
+    ):
+        with Index(":memory:", **parts) as index:
+            assert len(index.add(what).added) == len(notes)
+    assert threads == {threading.current_thread()}
+
+
+def test_batches_that_are_read_ahead_all_arrive_in_order_even_at_exit(tmp_path):
+    program = """if True:
+        import atexit, sys, ragkit
+        index = ragkit.Index(sys.argv[1])
+        def add(names):
+            print(index.add([ragkit.Document(name, name) for name in names]).added == names)
+        add([f"early {n}" for n in range(300)])
+        atexit.register(add, [f"late {n}" for n in range(300)])
+    """
+    run = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("True\nTrue\n", "")

@@ -13,9 +13,8 @@ from typing import get_args
 from ragkit.documents import Document
 from ragkit.errors import InputError
 from ragkit.index import Index, Mode
+from ragkit.index.steps import PerSource
 from ragkit.jsonfile import read_json
-
-_CHUNKS_PER_DOCUMENT, _MAX_DEPTH = 4, 10_000
 
 
 @dataclass(frozen=True)
@@ -58,22 +57,14 @@ def measure_retrieval(index: Index, labelled: Labelled, k: int = 10) -> Iterator
         ndcgs, recalls, seconds = [], [], []
         for question, gains in labelled.gains.items():
             started = time.perf_counter()
-            ranking = _best_documents(index, labelled.questions[question], k, mode)
+            hits = index.search(
+                labelled.questions[question], k, mode=mode, steps=[*index.steps, PerSource(1)]
+            )
             seconds.append(time.perf_counter() - started)
+            ranking = [hit.source for hit in hits]
             ndcgs.append(ndcg(ranking, gains, k))
             recalls.append(len(gains.keys() & ranking) / len(gains))
         yield RetrievalResult(mode, fmean(ndcgs), fmean(recalls), median(seconds) * 1000)
-
-
-def _best_documents(index: Index, question: str, k: int, mode: Mode) -> list[str]:
-    """Search deeper while the chunks of a few long documents fill the hits."""
-    depth = _CHUNKS_PER_DOCUMENT * k
-    while True:
-        hits = index.search(question, depth, mode=mode)
-        ranking = list(dict.fromkeys(hit.source for hit in hits))
-        if len(ranking) >= k or len(hits) < depth or depth >= _MAX_DEPTH:
-            return ranking[:k]
-        depth = min(4 * depth, _MAX_DEPTH)
 
 
 def ndcg(ranking: list[str], gains: dict[str, float], k: int) -> float:

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from ragkit.chunking import Chunker, TextChunker, fitted
 from ragkit.documents import Document
-from ragkit.embedders import EmbedderLike
+from ragkit.embedders import EmbedderLike, FunctionEmbedder
 from ragkit.errors import InputError
 from ragkit.events import IndexingStarted, Searched, emit
 from ragkit.filters import Where, every, parse
@@ -31,6 +31,8 @@ from ragkit.space import InSpace, Space
 from ragkit.store import Location, Store, check_k, check_query
 
 Mode = Literal["hybrid", "vector", "keyword"]
+
+_BUILT_IN = {"ragkit", "ragkit_readers", "ragkit_stores"}
 
 
 class Index(InSpace):
@@ -61,7 +63,7 @@ class Index(InSpace):
         self._chunker = chunker or TextChunker()
         self._chunker_fingerprint = configuration(self._chunker)
         self._shelf = None if readers is None else Shelf(readers)
-        self._steps = _checked(steps)
+        self.steps = _checked(steps)
         self._space = Space(location, "index", embedder, create=create)
 
     def add(
@@ -88,16 +90,30 @@ class Index(InSpace):
             if reader_options is not None:
                 self._shelf.check(reader_options)
             files = selection.files(self._shelf, reader_options)
-        emit(IndexingStarted(len(files) + len(in_memory) if isinstance(in_memory, Sized) else None))
+        total = len(files) + len(in_memory) if isinstance(in_memory, Sized) else None
+        emit(IndexingStarted(total))
         self._space.claim()
         split = fitted(self._chunker, self.embedder)
         chunking = f"{self._chunker_fingerprint} {self.embedder.max_tokens}"
         with closing(VectorSupply(self.store, self._scope, self.embedder)) as supply:
             update = Update(self.store, self.namespace, split, chunking, supply, given, report)
-            update.run(chain(files, in_memory))
+            update.run(
+                chain(files, in_memory), read_ahead=(total or 0) > 1 and self._has_only_built_in_parts()
+            )
         # Last, so that a renamed file finds its vectors under its old name.
         selection.remove_deleted()
         return report
+
+    def _has_only_built_in_parts(self) -> bool:
+        """A user's own reader, chunker, tokenizer or store may not expect a second thread."""
+        parts = [
+            self.store,
+            self.embedder,
+            self._chunker,
+            *(self._shelf.readers.values() if self._shelf else ()),
+        ]
+        packages = {type(part).__module__.partition(".")[0] for part in parts}
+        return packages <= _BUILT_IN and not isinstance(self.embedder, FunctionEmbedder)
 
     def search(
         self,
@@ -118,7 +134,7 @@ class Index(InSpace):
         within = None if listed is None else layout.under(map(resolve, listed))
         tree = every([self._chunks, parse(where), within])
         assert tree is not None
-        search, steps = Search(self._space, query, k, tree), self._steps if steps is None else _checked(steps)
+        search, steps = Search(self._space, query, k, tree), self.steps if steps is None else _checked(steps)
 
         def find(depth: int) -> list[Passage]:
             if mode == "keyword":

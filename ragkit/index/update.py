@@ -1,8 +1,9 @@
 """Bring sources up to date in a store: compare, read, chunk, embed, replace."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from ragkit import metadata
 from ragkit.documents import Chunk, Document
@@ -11,12 +12,13 @@ from ragkit.events import Outcome
 from ragkit.index.layout import NO_METADATA, OWN, SOURCE, digest, in_namespace, records_of
 from ragkit.index.report import Report
 from ragkit.index.sources import Source
-from ragkit.index.vectors import STEP, VectorSupply
+from ragkit.index.vectors import VectorSupply
 from ragkit.records import Record
 from ragkit.store import Store
+from ragkit.threads import one_ahead
 
 SOURCES_PER_LOOKUP = 128
-MAX_WRITE = 4096
+MIN_WRITE, MAX_WRITE = 64, 4096
 
 
 @dataclass
@@ -52,10 +54,20 @@ class Update:
     given: str | None
     report: Report
 
-    def run(self, sources: Iterable[Source]) -> None:
+    def run(self, sources: Iterable[Source], *, read_ahead: bool = False) -> None:
+        """With `read_ahead`, a second thread reads and chunks the next batch while this one is embedded."""
+        ended = threading.Event()
+        batches = self._batches(takewhile(lambda _: not ended.is_set(), self._with_stored(iter(sources))))
+        try:
+            for batch in one_ahead(batches) if read_ahead else batches:
+                self._write(batch)
+        finally:
+            ended.set()
+
+    def _batches(self, sources: Iterator[tuple[Source, _Stored | None]]) -> Iterator[list[_Change]]:
         pending: list[_Change] = []
         chunks = written = 0
-        for source, stored in self._with_stored(iter(sources)):
+        for source, stored in sources:
             try:
                 change = self._compare(source, stored)
             except Exception as error:
@@ -65,11 +77,11 @@ class Update:
                 pending.append(change)
                 chunks += len(change.records) or 1
             # Fewer writes mean fewer merges of the store's indexes. A kill loses a small share of the work.
-            if chunks >= min(max(STEP, written // 3), MAX_WRITE):
-                self._write(pending)
+            if chunks >= min(max(MIN_WRITE, written // 3), MAX_WRITE):
+                yield pending
                 pending, chunks, written = [], 0, written + chunks
         if pending:
-            self._write(pending)
+            yield pending
 
     def _with_stored(self, sources: Iterator[Source]) -> Iterator[tuple[Source, _Stored | None]]:
         while group := list(islice(sources, SOURCES_PER_LOOKUP)):
