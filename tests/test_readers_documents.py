@@ -7,6 +7,7 @@ from docx.oxml import parse_xml
 from fpdf import FPDF
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
@@ -172,6 +173,11 @@ def test_a_pdfs_filled_fields_are_read(tmp_path):
         ("e\x1ecient \x1cnal \x0cx", "efficient final x"),
         ("inter\ufffenational soft\xad\r\nware rea- \r\nson", "international software reason"),
         ("Jean\ufffeLuc 1990-\r\n1995", "Jean-Luc 1990-1995"),
+        ("Well\ufffeknown rule\ufffebased self\ufffeservice", "Well-known rule-based self-service"),
+        (
+            "cross\ufffeing un\ufffeknown inter\uffferelated self\ufffeish",
+            "crossing unknown interrelated selfish",
+        ),
         ("well\ufffeknown or well-known", "well-known or well-known"),
         ("Scope . . . . . . . . 4", "Scope ... 4"),
         ("state-of-the\ufffeart up\ufffeto-date", "state-of-the-art up-to-date"),
@@ -328,6 +334,21 @@ def test_notes_on_a_pdf_are_read_but_make_no_scan_readable(tmp_path):
     assert next(PdfReader().read(tmp_path / "aPrinted.pdf")).text == "Printed\n\nSticky\nTyped"
     with pytest.raises(ReadError, match="scan"):
         list(PdfReader().read(tmp_path / "a .pdf"))
+
+
+def test_scanned_pages_among_text_are_named(tmp_path, caplog):
+    book = FPDF()
+    book.set_font("helvetica")
+    for text, has_picture in [("Printed", True), (" ", True), (" ", False), (" ", True)]:
+        book.add_page()
+        book.cell(text=text)
+        if has_picture:
+            book.image(Image.new("L", (8, 8)))
+    book.output(str(tmp_path / "a.pdf"))
+    assert [page.text for page in PdfReader().read(tmp_path / "a.pdf")] == ["Printed"]
+    assert [message.rpartition("a.pdf")[2] for message in caplog.messages] == [
+        "' has pages with a picture but no text; scans need OCR: 2, 4"
+    ]
 
 
 def test_restructuredtext_keeps_raw_text_and_literal_blocks():

@@ -145,7 +145,8 @@ def _first_row(rows: Rows, before_a_gap: set[int]) -> int:
         unnamed_index = not row[0] and sizes[at] == usual - 1
         labels_next = above_names and heads_values(rows[at + 1 :])
         labelled = next(filter(None, row)).endswith(":") or row[0].startswith("#")
-        apart = sizes[at] == 1 or 2 * sizes[at] <= usual or labelled or labels_next
+        above_data = above_full_row and not above_names  # so a half-empty row is the only header there is
+        apart = sizes[at] == 1 or (2 * sizes[at] <= usual and not above_data) or labelled or labels_next
         if sizes[at] >= usual or unnamed_index or not (apart or (gap and above_full_row)):
             return at
     return 0

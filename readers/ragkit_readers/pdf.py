@@ -1,6 +1,7 @@
 """PDF, through PDFium."""
 
 import ctypes
+import logging
 import re
 import threading
 import unicodedata
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ragkit import Document, ReadError
 from ragkit.reader import check_size
@@ -30,6 +31,21 @@ _LEADER = re.compile(r" ?(?:\. ?){6,}+")  # in a table of contents, where each d
 # PDFium marks most hyphens that end a line with U+0002 or U+FFFE.
 _BROKEN_WORD = re.compile(r"\b(\w++)(?:[\x02\ufffe\xad]\s*+|[-\u2010] ?\r?\n)(\w++)")
 _ADDRESS = re.compile(r"://|www\.|@")
+# English compounds that are hardly ever written as one word.
+_HYPHENATED = re.compile(
+    r"(?:well|self|half|cross)-(?!e[sd]$|i[ns]|less|ness|way)\w+"
+    r"|(?!inter|multi)\w{4,}-(?:based|derived|driven|induced|level|oriented|related|specific|term)"
+)
+_MAX_LISTED = 20
+
+logger = logging.getLogger("ragkit")
+
+
+class _Page(NamedTuple):
+    text: str
+    notes: str
+    """Apart from the text, since they do not make a scan readable."""
+    is_picture: bool
 
 
 @dataclass(frozen=True)
@@ -42,7 +58,7 @@ class PdfReader:
     password: str | Sequence[str] | None = field(default=None, repr=False)
     max_bytes: int = 2_000_000_000
     extensions: tuple[str, ...] = ("pdf",)
-    version = 3
+    version = 4
 
     def read(self, path: str | Path) -> Iterator[Document]:
         import pypdfium2
@@ -52,14 +68,17 @@ class PdfReader:
         try:
             with _PDFIUM, closing(self._open(path)) as pdf:
                 pdf.init_forms()
-                texts, titles = [_page_text(page) for page in pdf], _titles(pdf)
+                found, titles = list(map(_read_page, pdf)), _titles(pdf)
         except pypdfium2.PdfiumError as error:
             raise ReadError(f"{path.name} is damaged or not a PDF: {error}") from error
-        pages = _mended([text for text, _ in texts])
+        pages = _mended([page.text for page in found])
         if not any(text.strip() for text in pages):
             raise ReadError(f"{path.name} has no text; if it is a scan, run OCR on it first")
+        if pictures := [str(number) for number, page in enumerate(found, 1) if page.is_picture]:
+            listed = ", ".join(pictures[:_MAX_LISTED]) + ", ..." * (len(pictures) > _MAX_LISTED)
+            logger.warning("%r has pages with a picture but no text; scans need OCR: %s", str(path), listed)
         pages = [
-            "\n\n".join(filter(None, [page, notes])) for page, (_, notes) in zip(pages, texts, strict=True)
+            "\n\n".join(filter(None, [text, page.notes])) for text, page in zip(pages, found, strict=True)
         ]
         current: list[tuple[int, str]] = []
         for index, text in enumerate(pages):
@@ -81,11 +100,14 @@ class PdfReader:
         raise ReadError(f"{path.name} is encrypted, and its password is missing or wrong")
 
 
-def _page_text(page: Any) -> tuple[str, str]:
-    """The page's own text, and apart from it the notes on it, which do not make a scan readable."""
+def _read_page(page: Any) -> _Page:
+    from pypdfium2 import raw
+
     with closing(page), closing(page.get_textpage()) as layer:
         fields = "\n".join(dict.fromkeys(_filled_fields(page))) if page.formenv else ""
-        return "\n\n".join(filter(None, [layer.get_text_range(), fields])), "\n".join(_notes(page))
+        text = "\n\n".join(filter(None, [layer.get_text_range(), fields]))
+        is_picture = not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+        return _Page(text, "\n".join(_notes(page)), is_picture)
 
 
 def _annotations(page: Any) -> Iterator[Any]:
@@ -155,7 +177,7 @@ _ATTEMPTS = ((r"\W*$", re.NOFLAG), (r"\W*$", re.IGNORECASE), (r"\b", re.NOFLAG))
 
 
 def _mended(pages: list[str]) -> list[str]:
-    """Words whole again. The hyphen stays in a name, a URL, a longer compound, or as the file has it."""
+    """Words whole again. The hyphen stays in a name, a URL, a compound, or as the file has it."""
     pages = [
         _TEX_LIGATURE.sub(lambda found: _TEX_LIGATURES[found[0]], page.translate(_LIGATURES))
         for page in pages
@@ -167,7 +189,11 @@ def _mended(pages: list[str]) -> list[str]:
         if right in ("and", "or", "und", "oder") and f"{left}{right}".lower() not in words:
             return f"{left}- {right}"  # as in "pre- and post-war"
         before = re.split(r"\s", found.string[max(0, found.start() - 200) : found.start()])[-1]
-        in_compound = before.endswith("-") or re.match(r"-\w", found.string[found.end() : found.end() + 2])
+        in_compound = (
+            before.endswith("-")
+            or re.match(r"-\w", found.string[found.end() : found.end() + 2])
+            or _HYPHENATED.fullmatch(f"{left}-{right}".lower())
+        )
         if _ADDRESS.search(before) or (in_compound and f"{left}{right}".lower() not in words):
             return f"{left}-{right}"
         one_word = left[-1].isalpha() and (
