@@ -10,7 +10,7 @@ from langchain_core.indexing import index as synchronise
 from langchain_tests.integration_tests import RetrieversIntegrationTests, VectorStoreIntegrationTests
 
 from helpers import WordEmbedder
-from ragkit import Document, EmbedderError, F, FilterError, Index
+from ragkit import Document, EmbedderError, F, FilterError, Index, InputError
 from ragkit.integrations.langchain import RagkitRetriever, RagkitVectorStore
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using SHA-1")
@@ -47,6 +47,8 @@ def test_a_call_can_only_narrow_a_retrievers_filter():
         assert [each.metadata["source"] for each in found] == ["doc2"]
     with pytest.raises(TypeError, match="filter"):
         retriever.invoke("apples", filter={"n": 1})
+    with pytest.raises(FilterError, match="empty"):
+        RagkitRetriever(index=fruit(), where={}).invoke("apples")
 
 
 def test_the_vector_store_filters_diversifies_and_deletes():
@@ -86,6 +88,8 @@ def test_a_tenants_documents_are_not_searched():
     index.add(Document("secret", "apples"))
     store, ids = RagkitVectorStore(index.store, WordEmbedder()), [hit.id for hit in index.search("apples")]
     store.delete(ids)
+    with pytest.raises(InputError, match="is taken"):
+        store.add_texts(["pears", "plums"], ids=["new", *ids])
     assert (store.similarity_search("apples"), store.get_by_ids(ids), index.store.count()) == ([], [], 1)
     with pytest.raises(TypeError, match="namespace"):
         store.add_texts(["pears"], namespace="acme")

@@ -2,9 +2,11 @@ import asyncio
 import os
 import sys
 
+import pytest
 from mcp import Client, StdioServerParameters
 
-from ragkit import Memory
+from ragkit import FilterError, Memory
+from ragkit.integrations.mcp import create_server
 
 
 def test_the_official_client_searches_remembers_recalls_and_forgets(docs):
@@ -48,3 +50,9 @@ def test_the_official_client_searches_remembers_recalls_and_forgets(docs):
     asyncio.run(converse())
     with Memory(docs.parent / ".ragkit-memory") as memory:
         assert memory.list(user="bo") == [bos]
+
+
+@pytest.mark.parametrize("where", [{}, ""])
+def test_an_empty_restriction_is_refused(where):
+    with Memory(":memory:") as memory, pytest.raises(FilterError, match="empty"):
+        create_server(user="ana", memory=memory, where=where)

@@ -17,7 +17,7 @@ from ragkit.bridge import in_thread
 from ragkit.embedders import EmbedderLike
 from ragkit.embedders.base import check_texts
 from ragkit.errors import InputError
-from ragkit.filters import Where, every, matches, parse
+from ragkit.filters import Where, every, matches, parse, parse_restriction
 from ragkit.index import Index, Mode, layout
 from ragkit.records import Hit, Record
 from ragkit.space import InSpace, Space
@@ -39,7 +39,7 @@ class RagkitRetriever(BaseRetriever):
     def _get_relevant_documents(
         self, query: str, *, run_manager: Any, k: int | None = None, where: Where = None
     ) -> list[Document]:
-        tree = every([parse(self.where), parse(where)])
+        tree = every([parse_restriction(self.where), parse(where)])
         return [
             Document(hit.text, id=hit.id, metadata={"source": hit.source, "score": hit.score, **hit.metadata})
             for hit in self.index.search(query, self.k if k is None else k, tree, mode=self.mode)
@@ -97,6 +97,9 @@ class RagkitVectorStore(InSpace, VectorStore):
         for metadata in metadatas:
             layout.check_metadata(metadata)
         records = list(map(Record, (id or uuid.uuid4().hex for id in ids), texts, metadatas))
+        for taken in self.store.get(filter(None, ids)):
+            if not matches(_SHARED, taken.metadata):
+                raise InputError(f"the id {taken.id!r} is taken by a record that is not this vector store's")
         if records:
             self._space.claim()
             self.store.upsert(records, self._space.embed(texts))

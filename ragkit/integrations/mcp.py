@@ -11,7 +11,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from ragkit.errors import InputError, RagkitError
-from ragkit.filters import Where, every, parse
+from ragkit.filters import Where, every, parse, parse_restriction
 from ragkit.index import Index
 from ragkit.memory import Memory, Remembered
 from ragkit.messages import check_name
@@ -34,7 +34,8 @@ Key = Annotated[
 def create_server(*, user: str, memory: Memory, index: Index | None = None, where: Where = None) -> MCPServer:
     """No tool takes a user, and `search` can only narrow `where`."""
     check_name("user", user)
-    server, allowed = MCPServer("ragkit", instructions=_INSTRUCTIONS, version=version("ragkit")), parse(where)
+    allowed = parse_restriction(where)
+    server = MCPServer("ragkit", instructions=_INSTRUCTIONS, version=version("ragkit"))
 
     @server.tool(annotations=_READS)
     def search(query: str, k: K = 5, where: Narrowing = "") -> dict[str, Any]:
