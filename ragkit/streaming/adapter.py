@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -65,7 +66,7 @@ class Adapter(ABC):
         self._reading: asyncio.Task[Ending | None] | None = None
         self._is_stopped = False
         self._open_texts: dict[str, None] = {}
-        self._open_steps = 0
+        self._open_steps = Counter[str]()  # parallel ones may share a name
         self._outbox: list[Event] = []
         self._filled, self._emptied = asyncio.Event(), asyncio.Event()
 
@@ -164,7 +165,12 @@ class Adapter(ABC):
         return Ending()
 
     def _events(self, chunk: Chunk) -> Iterator[Event]:
-        self._open_steps += isinstance(chunk, StepStarted) - isinstance(chunk, StepFinished)
+        if isinstance(chunk, StepStarted):
+            self._open_steps[chunk.name] += 1
+        elif isinstance(chunk, StepFinished):
+            if chunk.name not in self._open_steps:
+                return
+            self._open_steps -= Counter([chunk.name])
         if isinstance(chunk, TextDelta):
             if not chunk.text:  # which AG-UI does not allow
                 return

@@ -1,6 +1,5 @@
 """The Agent-User Interaction protocol."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -57,7 +56,6 @@ class AgUi(Adapter):
     ) -> None:
         super().__init__(run_id=run_id, describe=describe)
         self._ids = {"threadId": thread_id or self.run_id, "runId": self.run_id}
-        self._steps = Counter[str]()  # parallel steps may share a name, which the protocol forbids
         self._reply: str | None = None  # the message that the next tool calls belong to
 
     @staticmethod
@@ -121,21 +119,18 @@ class AgUi(Adapter):
                 yield self._activity(name, content)
             case chunks.Custom(name, value):
                 yield {"type": "CUSTOM", "name": name, "value": value}
-            case chunks.StepStarted(name):
-                self._steps[name] += 1
-                if self._steps[name] == 1:
-                    yield {"type": "STEP_STARTED", "stepName": name}
-            case chunks.StepFinished(name) if self._steps[name]:
-                self._steps[name] -= 1
-                if not self._steps[name]:
-                    yield {"type": "STEP_FINISHED", "stepName": name}
+            # The protocol forbids two open steps of one name.
+            case chunks.StepStarted(name) if self._open_steps[name] == 1:
+                yield {"type": "STEP_STARTED", "stepName": name}
+            case chunks.StepFinished(name) if name not in self._open_steps:
+                yield {"type": "STEP_FINISHED", "stepName": name}
 
     def _activity(self, name: str, content: dict[str, Any]) -> Event:
         id = f"{self.run_id}:{name}"
         return {"type": "ACTIVITY_SNAPSHOT", "messageId": id, "activityType": name, "content": content}
 
     def _end(self, ending: Ending | None, problem: str | None) -> Iterator[Event]:
-        for name in +self._steps:
+        for name in self._open_steps:
             yield {"type": "STEP_FINISHED", "stepName": name}
         if problem is not None:
             yield {"type": "RUN_ERROR", "message": problem}
