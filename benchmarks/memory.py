@@ -9,9 +9,11 @@ import argparse
 import os
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, median
 
@@ -19,9 +21,8 @@ import numpy as np
 
 from ragkit import Memory, Message, MiniLM
 from ragkit.bench import Conversation, read_conversations
-from ragkit.bench.measure import in_fresh_process
 
-K = 10
+K, CALLS_A_TURN = 10, 20
 MEASURES = ("add", "recall", "recall after an add")
 TURNS_OF_OTHERS, TURNS_A_SESSION = 20, 500
 
@@ -70,26 +71,48 @@ class Mem0:
         return {item["metadata"]["turn"] for item in found["results"]}
 
 
-def run(contender, conversations: list[Conversation]) -> tuple[float, float, float, float]:
+def run(contender, conversations: list[Conversation]):
+    """It pauses every few calls, and last yields its results."""
     adding, recalling, chatting, shares = [], [], [], []
     with tempfile.TemporaryDirectory() as folder:
         memory = contender(folder)
         for user, conversation in enumerate(conversations):
             for session, messages in conversation.sessions.items():
                 adding += [timed(memory.add, message, str(user), session)[1] for message in messages]
-            for asked in conversation.questions:
+                yield
+            for number, asked in enumerate(conversation.questions):
                 found, milliseconds = timed(memory.recall, asked.question, str(user))
                 recalling.append(milliseconds)
                 shares.append(len(found & asked.evidence) / len(asked.evidence))
-        for asked in conversation.questions:  # as in a chat, where each recall follows a write
+                if number % CALLS_A_TURN == 0:
+                    yield
+        for number, asked in enumerate(conversation.questions):  # as in a chat, a recall follows a write
             memory.add(Message.user(asked.question, name="Ana"), str(user), "last")
             chatting.append(timed(memory.recall, asked.question, str(user))[1])
-    return median(adding), median(recalling), median(chatting), fmean(shares)
+            if number % CALLS_A_TURN == 0:
+                yield
+    yield median(adding), median(recalling), median(chatting), fmean(shares)
+
+
+def begin(*arguments) -> None:
+    global running
+    running = run(*arguments)
+
+
+def go_on():
+    return next(running)
 
 
 def peers(conversations: list[Conversation]) -> None:
+    """Each in a process of its own, taking turns, which cancels the machine's drift."""
     contenders = {"ragkit": Ours, **{f"mem0, {store}": partial(Mem0, store) for store in ("qdrant", "faiss")}}
-    results = {name: in_fresh_process(run, each, conversations) for name, each in contenders.items()}
+    pools = {
+        name: ProcessPoolExecutor(1, get_context("spawn"), begin, (each, conversations))
+        for name, each in contenders.items()
+    }
+    results = {}
+    while not any(results.values()):
+        results = {name: pool.submit(go_on).result() for name, pool in pools.items()}
     for name, (*times, share) in results.items():
         shown = ", ".join(f"{measure} {time:.1f} ms" for measure, time in zip(MEASURES, times, strict=True))
         print(f"{name:14} {shown}, evidence recall@{K} {share:.3f}")
