@@ -2,14 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
-from itertools import chain
 from typing import Any, TypeVar
 
-__all__ = ["in_parallel", "loaded_once", "one_ahead", "usable_cores"]
+__all__ = ["in_parallel", "loaded_once", "started", "usable_cores"]
 
 T = TypeVar("T")
 
@@ -29,31 +28,20 @@ class loaded_once(cached_property[T]):
 
 def in_parallel(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
     """The jobs' results, in order."""
-    if len(jobs) > 1:
-        with ThreadPoolExecutor(threads) as pool:
-            try:
-                results = pool.map(lambda job: job(), jobs)
-            except RuntimeError:  # Python gives out no threads once the main one has ended, as in atexit
-                pass
-            else:
-                return list(results)
-    return [job() for job in jobs]
-
-
-def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """While the caller works on an item, which may not be None, a thread makes the next."""
-    pool, item = ThreadPoolExecutor(1), next(items, None)
+    if len(jobs) < 2:
+        return [job() for job in jobs]
+    pool = ThreadPoolExecutor(threads)
     try:
-        while item is not None:
-            try:
-                coming = pool.submit(copy_context().run, lambda: next(items, None))
-            except RuntimeError:  # as above
-                yield from chain([item], items)
-                return
-            yield item
-            item = coming.result()
+        return [result() for result in [started(job, pool) for job in jobs]]
     finally:
-        pool.shutdown(wait=False)
+        pool.shutdown(cancel_futures=True)
+
+
+def started(job: Callable[[], T], pool: Executor) -> Callable[[], T]:
+    """The function that waits for the job's result."""
+    with suppress(RuntimeError):  # Python gives out no threads once the main one has ended, as in atexit
+        return pool.submit(job).result
+    return job
 
 
 def usable_cores() -> int:

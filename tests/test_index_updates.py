@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import WordEmbedder
-from ragkit import Chunk, Document, EmbedderError, F, Index, MiniLM, ReadError, Report, TextChunker
-from ragkit.index.update import MIN_WRITE
+from ragkit import Chunk, Document, F, Index, MiniLM, ReadError, Report, TextChunker
+from ragkit.events import Event, listening
+from ragkit.index.update import SOURCES_PER_LOOKUP
 from ragkit.index.walk import walk
 from ragkit_readers.markdown import MarkdownReader
 
@@ -294,65 +295,56 @@ def many_notes(count):
     return [Document(f"note{n}", f"Note number {n}") for n in range(count)]
 
 
-def test_the_next_batch_is_read_during_embedding_but_not_after_a_failure(monkeypatch):
-    read, second_batch_begun, split = [], threading.Event(), TextChunker.split
+def test_the_default_model_embeds_while_the_next_batch_is_read(monkeypatch):
+    embedding, embedded, embed = threading.Event(), [], MiniLM.embed
 
-    def noting(chunker, document):
-        read.append(document.source)
-        if len(read) > MIN_WRITE:
-            second_batch_begun.set()
-            assert has_failed.wait(30)
-        return split(chunker, document)
+    def noting(model, texts, kind):
+        embedding.set()
+        embedded.extend(texts)
+        return embed(model, texts, kind)
 
-    def failing(*_, **__):
-        assert second_batch_begun.wait(30)
-        raise EmbedderError("down")
+    def notes():
+        yield from many_notes(SOURCES_PER_LOOKUP + 1)
+        assert embedding.wait(30)
+        yield from (Document(f"again{n}", note.text) for n, note in enumerate(many_notes(300)))
 
-    monkeypatch.setattr(TextChunker, "split", noting)
-    monkeypatch.setattr(MiniLM, "embed", failing)
-    has_failed, threads = threading.Event(), set(threading.enumerate())
+    monkeypatch.setattr(MiniLM, "embed", noting)
     with Index(":memory:") as index:
-        with pytest.raises(EmbedderError, match="down"):
-            index.add(many_notes(3 * MIN_WRITE))
-        has_failed.set()
-        (reader,) = set(threading.enumerate()) - threads
-        reader.join(30)
-    assert len(read) == MIN_WRITE + 1
+        assert len(index.add(notes()).added) == SOURCES_PER_LOOKUP + 301
+        assert sorted(embedded) == sorted(note.text for note in many_notes(300))
+        for record in index.store.scan(vectors=True):
+            assert (record.vector == embed(index.embedder, [record.text])[0]).all()
 
 
-def test_a_users_own_parts_stay_on_the_callers_thread(tmp_path):
+def test_a_users_own_embedder_and_listeners_stay_on_the_callers_thread():
     threads = set()
 
-    def noted(value):
-        threads.add(threading.current_thread())
-        return value
+    class Noting(MiniLM):
+        def embed(self, texts, kind):
+            threads.add(threading.current_thread())
+            return super().embed(texts, kind)
 
-    class Reader:
-        def read(self, path):
-            return noted([Document("", path.name)])
-
-    class Chunker(TextChunker):
-        def split(self, document):
-            return noted(super().split(document))
-
-    class Embedder(MiniLM):
-        def count_tokens(self, text):
-            return noted(1)
-
-    for note in (notes := many_notes(3 * MIN_WRITE)):
-        (tmp_path / f"{note.source}.note").write_text(note.text)
-    for parts, what in (
-        ({"readers": {"note": Reader()}}, tmp_path),
-        ({"chunker": Chunker()}, notes),
-        ({"embedder": Embedder()}, notes),
-        ({}, map(noted, notes)),
-    ):
-        with Index(":memory:", **parts) as index:
-            assert len(index.add(what).added) == len(notes)
+    for embedder in (Noting(), MiniLM()):
+        with (
+            Index(":memory:", embedder=embedder) as index,
+            listening(Event, lambda _: threads.add(threading.current_thread())),
+        ):
+            assert len(index.add(many_notes(200)).added) == 200
     assert threads == {threading.current_thread()}
 
 
-def test_batches_that_are_read_ahead_all_arrive_in_order_even_at_exit(tmp_path):
+def test_an_interrupted_add_leaves_no_thread_at_work():
+    def notes():
+        yield from many_notes(SOURCES_PER_LOOKUP + 1)
+        raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    with Index(":memory:") as index, pytest.raises(KeyboardInterrupt):
+        index.add(notes())
+    assert set(threading.enumerate()) <= before
+
+
+def test_documents_can_be_added_at_exit(tmp_path):
     program = """if True:
         import atexit, sys, ragkit
         index = ragkit.Index(sys.argv[1])

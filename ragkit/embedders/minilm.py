@@ -24,7 +24,7 @@ class _Weights(NamedTuple):
 
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-# Pinned, so that vectors stay comparable with stored ones and a cached file needs no network call.
+# Pinned, so that vectors stay comparable with stored ones, and a cached file needs no network call.
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 WEIGHTS = {
     "int8": _Weights(

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from ragkit.chunking import Chunker, TextChunker, fitted
 from ragkit.documents import Document
-from ragkit.embedders import EmbedderLike, FunctionEmbedder
+from ragkit.embedders import EmbedderLike
 from ragkit.errors import InputError
 from ragkit.events import IndexingStarted, Searched, emit
 from ragkit.filters import Where, every, parse
@@ -31,8 +31,6 @@ from ragkit.space import InSpace, Space
 from ragkit.store import Location, Store, check_k, check_query
 
 Mode = Literal["hybrid", "vector", "keyword"]
-
-_BUILT_IN = {"ragkit", "ragkit_readers", "ragkit_stores"}
 
 
 class Index(InSpace):
@@ -90,30 +88,16 @@ class Index(InSpace):
             if reader_options is not None:
                 self._shelf.check(reader_options)
             files = selection.files(self._shelf, reader_options)
-        total = len(files) + len(in_memory) if isinstance(in_memory, Sized) else None
-        emit(IndexingStarted(total))
+        emit(IndexingStarted(len(files) + len(in_memory) if isinstance(in_memory, Sized) else None))
         self._space.claim()
         split = fitted(self._chunker, self.embedder)
         chunking = f"{self._chunker_fingerprint} {self.embedder.max_tokens}"
         with closing(VectorSupply(self.store, self._scope, self.embedder)) as supply:
             update = Update(self.store, self.namespace, split, chunking, supply, given, report)
-            update.run(
-                chain(files, in_memory), read_ahead=(total or 0) > 1 and self._has_only_built_in_parts()
-            )
+            update.run(chain(files, in_memory))
         # Last, so that a renamed file finds its vectors under its old name.
         selection.remove_deleted()
         return report
-
-    def _has_only_built_in_parts(self) -> bool:
-        """A user's own reader, chunker, tokenizer or store may not expect a second thread."""
-        parts = [
-            self.store,
-            self.embedder,
-            self._chunker,
-            *(self._shelf.readers.values() if self._shelf else ()),
-        ]
-        packages = {type(part).__module__.partition(".")[0] for part in parts}
-        return packages <= _BUILT_IN and not isinstance(self.embedder, FunctionEmbedder)
 
     def search(
         self,

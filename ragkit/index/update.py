@@ -1,9 +1,8 @@
 """Bring sources up to date in a store: compare, read, chunk, embed, replace."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice, takewhile
+from itertools import islice
 
 from ragkit import metadata
 from ragkit.documents import Chunk, Document
@@ -15,7 +14,6 @@ from ragkit.index.sources import Source
 from ragkit.index.vectors import VectorSupply
 from ragkit.records import Record
 from ragkit.store import Store
-from ragkit.threads import one_ahead
 
 SOURCES_PER_LOOKUP = 128
 MIN_WRITE, MAX_WRITE = 64, 4096
@@ -54,20 +52,24 @@ class Update:
     given: str | None
     report: Report
 
-    def run(self, sources: Iterable[Source], *, read_ahead: bool = False) -> None:
-        """With `read_ahead`, a second thread reads and chunks the next batch while this one is embedded."""
-        ended = threading.Event()
-        batches = self._batches(takewhile(lambda _: not ended.is_set(), self._with_stored(iter(sources))))
-        try:
-            for batch in one_ahead(batches) if read_ahead else batches:
-                self._write(batch)
-        finally:
-            ended.set()
+    def run(self, sources: Iterable[Source]) -> None:
+        """A batch is written once the next has been read, so that reading and writing overlap embedding."""
+        previous: list[_Change] = []
+        for batch in self._batches(sources):
+            self.supply.save(
+                SOURCE.any_of(change.source.name for change in batch if change.outcome != "added")
+            )
+            self.supply.order(_records(batch))
+            if previous:
+                self._write(previous)
+            previous = batch
+        if previous:
+            self._write(previous)
 
-    def _batches(self, sources: Iterator[tuple[Source, _Stored | None]]) -> Iterator[list[_Change]]:
+    def _batches(self, sources: Iterable[Source]) -> Iterator[list[_Change]]:
         pending: list[_Change] = []
         chunks = written = 0
-        for source, stored in sources:
+        for source, stored in self._with_stored(iter(sources)):
             try:
                 change = self._compare(source, stored)
             except Exception as error:
@@ -120,13 +122,10 @@ class Update:
         return _Change(source, given, records, "unchanged" if same else "updated" if stored else "added")
 
     def _write(self, changes: list[_Change]) -> None:
-        self.supply.save(SOURCE.any_of(change.source.name for change in changes if change.outcome != "added"))
-        records = [record for change in changes for record in change.records]
+        records = _records(changes)
         try:
             vectors = self.supply.vectors(records)
-            if overtaken := self._overtaken(changes):
-                self.supply.keep(records, vectors)
-            else:
+            if not (overtaken := self._overtaken(changes)):
                 names = [change.source.name for change in changes]
                 self.store.replace(in_namespace(self.namespace) & SOURCE.any_of(names), records, vectors)
         except (EmbedderError, StoreError):
@@ -141,6 +140,7 @@ class Update:
         if overtaken:
             self.run(change.source for change in changes)
             return
+        self.supply.release(records)
         for change in changes:
             self.report.note(change.source.name, change.outcome)
 
@@ -157,3 +157,7 @@ class Update:
             raise error
         cause = str(error) if isinstance(error, RagkitError) else f"{type(error).__name__}: {error}"
         self.report.note(name, "failed", cause)
+
+
+def _records(changes: list[_Change]) -> list[Record]:
+    return [record for change in changes for record in change.records]
