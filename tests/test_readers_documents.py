@@ -173,10 +173,10 @@ def test_a_pdfs_filled_fields_are_read(tmp_path):
         ("e\x1ecient \x1cnal \x0cx", "efficient final x"),
         ("inter\ufffenational soft\xad\r\nware rea- \r\nson", "international software reason"),
         ("Jean\ufffeLuc 1990-\r\n1995", "Jean-Luc 1990-1995"),
-        ("Well\ufffeknown rule\ufffebased self\ufffeservice", "Well-known rule-based self-service"),
+        ("Well\ufffeknown rule\ufffebased self\ufffeinterest", "Well-known rule-based self-interest"),
         (
-            "cross\ufffeing un\ufffeknown inter\uffferelated self\ufffeish",
-            "crossing unknown interrelated selfish",
+            "cross\ufffeword un\ufffeknown inter\uffferelated self\ufffeish",
+            "crossword unknown interrelated selfish",
         ),
         ("well\ufffeknown or well-known", "well-known or well-known"),
         ("Scope . . . . . . . . 4", "Scope ... 4"),

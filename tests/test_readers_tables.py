@@ -71,21 +71,6 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content, encoding):
     )
 
 
-@pytest.mark.parametrize(
-    ("top", "texts"),
-    [
-        ("id,,name,", ["| id: 1 | x | name: Ana | Oslo\n| id: 2 | y | name: Bo | Rome"]),
-        (
-            "Staff,HR,,\nid,,name,",
-            ["Staff HR", "| id: 1 | x | name: Ana | Oslo\n| id: 2 | y | name: Bo | Rome"],
-        ),
-        ("Staff,HR,,\n", ["Staff HR", "| 1 | x | Ana | Oslo\n| 2 | y | Bo | Rome"]),
-    ],
-)
-def test_a_header_that_names_half_its_columns_is_no_title(read, top, texts):
-    assert [each.text for each in read(CsvReader(), f"{top}\n1,x,Ana,Oslo\n2,y,Bo,Rome\n")] == texts
-
-
 def test_nothing_above_or_beside_a_table_is_lost(read):
     assert read(CsvReader(), f"Our people\n{CLEAN}")[1].metadata == {"caption": "Our people"}
     assert read(CsvReader(), f"{'Notes. ' * 60}\n{CLEAN}")[0].text.count("Notes.") == 60

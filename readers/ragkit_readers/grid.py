@@ -93,7 +93,9 @@ class Grid:
         width, columns = len(header), {}
         for number, row in enumerate(self.rows, 1):
             if len(row) > width:
-                raise ReadError(f"{path.name}: row {number} has {len(row)} cells, but the header has {width}")
+                raise ReadError(
+                    f"{path.name}: row {number} has {len(row)} cells, but the header names {width}"
+                )
         for at, name in enumerate(header):
             unique = name if name and name not in columns else f"{name or 'column'}_{at + 1}"
             columns[unique] = [row[at] if at < len(row) else "" for row in self.rows]
@@ -145,8 +147,7 @@ def _first_row(rows: Rows, before_a_gap: set[int]) -> int:
         unnamed_index = not row[0] and sizes[at] == usual - 1
         labels_next = above_names and heads_values(rows[at + 1 :])
         labelled = next(filter(None, row)).endswith(":") or row[0].startswith("#")
-        above_data = above_full_row and not above_names  # so a half-empty row is the only header there is
-        apart = sizes[at] == 1 or (2 * sizes[at] <= usual and not above_data) or labelled or labels_next
+        apart = sizes[at] == 1 or 2 * sizes[at] <= usual or labelled or labels_next
         if sizes[at] >= usual or unnamed_index or not (apart or (gap and above_full_row)):
             return at
     return 0

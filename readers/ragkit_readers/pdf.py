@@ -31,9 +31,9 @@ _LEADER = re.compile(r" ?(?:\. ?){6,}+")  # in a table of contents, where each d
 # PDFium marks most hyphens that end a line with U+0002 or U+FFFE.
 _BROKEN_WORD = re.compile(r"\b(\w++)(?:[\x02\ufffe\xad]\s*+|[-\u2010] ?\r?\n)(\w++)")
 _ADDRESS = re.compile(r"://|www\.|@")
-# English compounds that are hardly ever written as one word.
+# English compounds that are hardly ever one word, unlike "wellness", "selfish" or "interrelated".
 _HYPHENATED = re.compile(
-    r"(?:well|self|half|cross)-(?!e[sd]$|i[ns]|less|ness|way)\w+"
+    r"(?:well|self)-(?!ness|head|spring|ish|less|hood|same|ie)\w+"
     r"|(?!inter|multi)\w{4,}-(?:based|derived|driven|induced|level|oriented|related|specific|term)"
 )
 _MAX_LISTED = 20

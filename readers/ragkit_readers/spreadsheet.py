@@ -20,7 +20,7 @@ class SpreadsheetReader:
     max_bytes: int = 500_000_000
     extensions: tuple[str, ...] = ("xlsx", "xlsm", "xlsb", "xls", "ods")
     header: bool | None = None
-    version = 3
+    version = 2
 
     def __post_init__(self) -> None:
         check_header(self.header)
