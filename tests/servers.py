@@ -1,5 +1,6 @@
 """Real servers on loopback, which tests can stop and start."""
 
+import json
 import os
 import shutil
 import signal
@@ -134,7 +135,7 @@ class Redis(Server):
 
 
 class Ollama(Server):
-    """With SmolLM2-135M-Instruct, as `smol`."""
+    """With SmolLM2-135M-Instruct as `smol`, and all-MiniLM-L6-v2 as `mini`."""
 
     kill_signal = signal.SIGTERM  # so that it ends the model's process too
 
@@ -148,11 +149,23 @@ class Ollama(Server):
 
     def start(self):
         super().start()
-        files = snapshot_download(
-            "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"]
+        self._create(self._fetch("smol", "HuggingFaceTB/SmolLM2-135M-Instruct"))
+        mini = self._fetch("mini", "sentence-transformers/all-MiniLM-L6-v2")
+        # Ollama's importer flattens subfolders, so the settings for pooling move up.
+        pooling, config = (
+            json.loads((mini / each).read_text()) for each in ("1_Pooling/config.json", "config.json")
         )
-        shutil.copytree(files, self.folder / "smol")  # Ollama follows no links
-        (self.folder / "Modelfile").write_text("FROM ./smol")
+        (mini / "config.json").write_text(json.dumps(config | pooling))
+        (mini / "modules.json").write_text((mini / "modules.json").read_text().replace("1_Pooling", "."))
+        shutil.rmtree(mini / "1_Pooling")
+        self._create(mini)
+
+    def _fetch(self, name, repository):
+        files = snapshot_download(repository, allow_patterns=["*.json", "model.safetensors"])
+        return shutil.copytree(files, self.folder / name)  # Ollama follows no links
+
+    def _create(self, model):
+        (self.folder / "Modelfile").write_text(f"FROM ./{model.name}")
         subprocess.run(
-            [*self.command[:-1], "create", "smol"], cwd=self.folder, check=True, capture_output=True
+            [*self.command[:-1], "create", model.name], cwd=self.folder, check=True, capture_output=True
         )

@@ -1,9 +1,9 @@
-"""Both providers against a real server."""
+"""Both providers, and the embedder for endpoints, against a real server."""
 
 import pytest
 from pydantic import BaseModel
 
-from ragkit import Agent, ModelError
+from ragkit import Agent, Document, EmbedderError, Index, MiniLM, ModelError
 from ragkit.agent import TextDelta
 from ragkit.providers import Anthropic, OpenAI
 from servers import Ollama
@@ -49,3 +49,16 @@ def test_structured_output(ollama, monkeypatch):
         Country, "What is the capital of France?", user="ana"
     )
     assert "Paris" in country.capital
+
+
+def test_an_index_embeds_through_it(ollama, monkeypatch, tmp_path):
+    monkeypatch.setenv("OLLAMA_HOST", ollama.url)
+    notes = [Document(f"note{n}", f"Invoice {n} is due in {n} days.") for n in range(100)]
+    with Index(tmp_path, embedder="ollama:mini") as index:
+        assert not index.add([*notes, Document("leave", "Parents get sixteen weeks off. " * 200)]).failed
+    with Index(tmp_path, embedder="ollama:mini") as index:
+        hit = index.search("time off for a new baby", mode="vector")[0]
+    passage, query = MiniLM("fp32").embed([hit.text, "time off for a new baby"])
+    assert (hit.source, hit.score) == ("leave", pytest.approx(passage @ query, abs=0.01))
+    with pytest.raises(EmbedderError, match="404"):
+        Index(":memory:", embedder="ollama:missing").add(notes)
