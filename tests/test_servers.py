@@ -18,9 +18,11 @@ from helpers import WordEmbedder, ids, put, random_vectors
 from ragkit import Document, F, Index, InputError, RagkitError, Record, StoreError, open_store
 from ragkit.bench import Corpus, Workload
 from ragkit.cli import main
+from ragkit.filters import matches, parse
 from ragkit.store import store_class
 from ragkit_stores.chroma.filters import keys_of
 from ragkit_stores.chroma.keywords import document_of
+from ragkit_stores.postgres.filters import condition
 from ragkit_stores.qdrant.points import point_id
 from ragkit_stores.server import store as base
 from ragkit_stores.server.shadows import Shadow
@@ -280,6 +282,30 @@ def test_postgres_keeps_its_recall_with_its_index(postgres, tmp_path):
             """SELECT obj_description('"ragkit_indexed:embedding"'::regclass)::json"""
         ).fetchone()
         assert plan["probes"] < 0.7 * plan["lists"]  # or else the index would go unused
+
+
+def test_postgres_indexes_its_commonest_ranges(postgres):
+    fields = [
+        {"n": n, "at": f"2026-01-{n % 28 + 1:02}", "both": [n / 3, -n], "_own": n} for n in range(10_000)
+    ]
+    wheres = ["n >= 50 and n < 53", "at > 2026-01-27 and n < 30", "both > 3332.5", "not n >= 2", "_own < 2"]
+    with (
+        open_store(f"{postgres.url}?collection={'r' * 40}") as store,
+        psycopg.connect(postgres.url, autocommit=True) as connection,
+    ):
+        store.upsert([Record(str(each["n"]), "", each) for each in fields], random_vectors(len(fields)))
+        for _ in range(2):
+            store.optimize()
+        connection.execute("SET enable_seqscan = off")
+        indexed = []
+        for where in wheres:
+            expected = {str(each["n"]) for each in fields if matches(where, each)}
+            assert set(ids(store.search(np.ones(8), 10, where))) == expected != set()
+            plan = connection.execute(
+                f"EXPLAIN SELECT FROM ragkit_{'r' * 40} WHERE {condition(parse(where))}"
+            )
+            indexed.append("Index Cond" in str(plan.fetchall()))
+        assert indexed == [True, True, True, False, False]
 
 
 def test_the_stored_forms_have_not_changed():

@@ -20,7 +20,11 @@ class _Sql(Translator[str]):
         return f"NOT tokens && {listed}"
 
     def compare(self, bound: str, comparison: str, value: int) -> str:
-        return f"(bounds->'{bound}')::int8 {comparison} {value}"
+        return f"{bound_value(bound)} {comparison} {value}"
+
+
+def bound_value(name: str) -> str:
+    return f"(bounds->'{name}')::int8"
 
 
 def condition(where: Filter | None) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from psycopg import Connection
 
 from ragkit.records import Vectors
+from ragkit_stores.postgres.ranges import index_ranges
 from ragkit_stores.postgres.rows import vector_of, vector_text
 
 MIN_INDEXED_ROWS = 10_000
@@ -19,7 +20,10 @@ MAX_INDEXED_DIMENSION = 4_000  # of pgvector's indexes, as halfvec
 _TRIALS, _K, _RECALL = 100, 10, 0.98
 _CANDIDATES_PER_HIT = 10
 _FILTERED_EFFORT = 2  # the matches among the candidates may be those furthest from the lists' centres
-_LEAST_SHARE = 0.08
+_LEAST_SHARE, _SAMPLE = 0.15, 500
+# The planner overrates both the cost of probing many lists and the matches of a narrow range. Before version
+# 18, a scan that it could not avoid would then look dear enough to compile.
+_PREFER_INDEXES = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 
 Row = tuple[str, str, str, float]
 
@@ -37,13 +41,16 @@ class Nearest:
     def __init__(self, schema: str, collection: str) -> None:
         self._schema, self._table = schema, f'{schema}."ragkit_{collection}"'
         self._name, self._new_name = (f'"ragkit_{collection}:{name}"' for name in ("embedding", "building"))
+        self._collection = collection
         self._index = f"{schema}.{self._name}"
 
     def search(self, connection: Connection[Any], vector: Vectors, k: int, condition: str) -> list[Row]:
         query, filtered = vector_text(vector), condition != "True"
         if (plan := self._plan(connection)) and plan.probes:
             probes = math.ceil(plan.probes * (_FILTERED_EFFORT if filtered else 1) * max(k / _K, 1) ** 0.25)
-            if probes < 0.7 * plan.lists and (not filtered or self._is_wide(connection, condition)):
+            if probes < 0.7 * plan.lists and (
+                not filtered or self._is_wide(connection, condition, plan.rows)
+            ):
                 depth = max(k, _K) * _CANDIDATES_PER_HIT if filtered else k + _K
                 candidates = self._candidates(len(vector), depth, "*")
                 with connection.transaction():
@@ -51,6 +58,10 @@ class Nearest:
                     rows = _best(connection, f"({candidates}) candidates", query, k, condition)
                 if len(rows) == k:
                     return rows
+            if filtered:
+                with connection.transaction():
+                    connection.execute(_PREFER_INDEXES)
+                    return _best(connection, self._table, query, k, condition)
         return _best(connection, self._table, query, k, condition)
 
     def _candidates(self, dimension: int, depth: int, columns: str) -> str:
@@ -65,18 +76,21 @@ class Nearest:
             return Plan(**json.loads(found[0] if found else ""))
         return None
 
-    def _is_wide(self, connection: Connection[Any], condition: str) -> bool:
-        """By the planner's estimate, which decides only how long a search takes."""
-        matching, total = (estimated_rows(connection, self._table, each) for each in (condition, "True"))
-        return matching >= _LEAST_SHARE * total
+    def _is_wide(self, connection: Connection[Any], condition: str, size: int) -> bool:
+        """By a sample, since the planner cannot tell a narrow range from a wide one."""
+        sample = f"{self._table} TABLESAMPLE SYSTEM ({100 * _SAMPLE / size}) REPEATABLE (0)"
+        counts = f"SELECT count(*) FILTER (WHERE {condition}), count(*) FROM {sample}"
+        ((matching, total),) = connection.execute(counts).fetchall()
+        return bool(matching >= _LEAST_SHARE * total)
 
     def refresh(self, connection: Connection[Any], dimension: int, growth: float) -> None:
-        """Build the index if there is none, or the table has grown by that factor. Writers wait."""
+        """Build missing indexes, and that of vectors again if the table has grown by that factor."""
         ((size,),) = connection.execute(f"SELECT count(*) FROM {self._table}").fetchall()
         if size < MIN_INDEXED_ROWS or dimension > MAX_INDEXED_DIMENSION:
             return
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._index])
+            index_ranges(connection, self._schema, self._collection, size)
             if not (plan := self._plan(connection)) or size >= growth * plan.rows:
                 plan = self._build(connection, dimension, size)
         if not plan.probes:  # apart, since dropping the old index locks readers out until the commit
@@ -113,11 +127,8 @@ class Nearest:
         queries = stored[:_TRIALS] - 0.7 * stored[-_TRIALS:]
         floors = self._kth_best(connection, queries) - 1e-5
         search = self._candidates(dimension, _K, "-(embedding <#> %(query)s::text::vector)")
-        pending, probes, allowed = (
-            list(zip(map(vector_text, queries), floors, strict=True)),
-            2,
-            (1 - _RECALL) * _K * len(queries),
-        )
+        pending = list(zip(map(vector_text, queries), floors, strict=True))
+        probes, allowed = 2, (1 - _RECALL) * _K * len(queries)
         while probes < 0.7 * lists:
             _set_probes(connection, probes)
             lost = [
@@ -149,8 +160,7 @@ def estimated_rows(connection: Connection[Any], table: str, condition: str) -> i
 
 
 def _set_probes(connection: Connection[Any], probes: int) -> None:
-    # Probing many lists looks dearer to the planner than reading the table, and is not.
-    connection.execute(f"SET LOCAL ivfflat.probes = {probes}; SET LOCAL enable_seqscan = off")
+    connection.execute(f"SET LOCAL ivfflat.probes = {probes}; {_PREFER_INDEXES}")
 
 
 def _best(connection: Connection[Any], source: str, query: str, k: int, condition: str) -> list[Row]:

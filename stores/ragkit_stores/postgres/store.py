@@ -84,10 +84,8 @@ class PostgresStore(ServerStore):
             ((schema,),) = connection.execute("SELECT quote_ident(current_schema())").fetchall()
         if not schema or "%" in schema:
             raise StoreError(f"the search path of {self.address} starts with no schema that can be used")
-        self._table, self._notes_table = (
-            f'{schema}."ragkit_{self.address.collection}"',
-            f"{schema}.ragkit__notes",
-        )
+        self._table = f'{schema}."ragkit_{self.address.collection}"'
+        self._notes_table = f"{schema}.ragkit__notes"
         self._nearest = Nearest(schema, self.address.collection)
         size = self.address.number("pool_size") or 8
         self._pool = ConnectionPool(
@@ -244,7 +242,7 @@ class PostgresStore(ServerStore):
         return [Hit(id, text, decode(encoded), score) for id, text, encoded, score in found]
 
     def optimize(self) -> None:
-        """Vacuum, and build the vector index if the table is large and has grown by a fifth."""
+        """Vacuum, and index a large table: its ranges, and its vectors if it has grown by a fifth."""
         self._written = 0
         self._run(lambda connection: connection.execute(f"VACUUM (ANALYZE) {self._table}"))
         self._run(self._refresh, 1.2)

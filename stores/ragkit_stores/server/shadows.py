@@ -60,6 +60,12 @@ class Shadow(NamedTuple):
         return cls(values, bounds)
 
     @property
+    def ranges(self) -> list[tuple[str, str]]:
+        """The names of each field's least and greatest."""
+        coarse = [name for name in self.bounds if not name.endswith("_fine")]
+        return list(zip(coarse[::2], coarse[1::2], strict=True))
+
+    @property
     def tokens(self) -> list[int]:
         return [*self.values, *[token for tokens in self.values.values() for token in tokens]]
 
