@@ -109,14 +109,9 @@ class Agent:
         check_name("an agent's name", self.name)
         self._where = parse_restriction(self.where)
         self._check_parts()
-        tools = [
-            *self.tools,
-            *(
-                [SearchTool(self.knowledge, self.retrieval.k)]
-                if self.knowledge and self.retrieval.tool
-                else []
-            ),
-        ]
+        tools = list(self.tools)
+        if self.knowledge and self.retrieval.tool:
+            tools.append(SearchTool(self.knowledge, self.retrieval.k))
         bound = {each.name: each for each in map(BoundTool, tools)}
         if len(bound) < len(tools):
             raise InputError("two tools have the same name")
@@ -286,10 +281,10 @@ class Agent:
                     async for item in items:
                         if isinstance(item, State):
                             state = item
-                        elif isinstance(item, (events.NodeStarted, events.NodeFinished)):
-                            yield (StepStarted if isinstance(item, events.NodeStarted) else StepFinished)(
-                                item.node
-                            )
+                        elif isinstance(item, events.NodeStarted):
+                            yield StepStarted(item.node)
+                        elif isinstance(item, events.NodeFinished):
+                            yield StepFinished(item.node)
                         else:
                             yield item
             except BusyError:

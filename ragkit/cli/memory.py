@@ -44,10 +44,8 @@ def add(
 ) -> None:
     """Keep one turn, a file of them, or a fact."""
     scope: dict[str, Any] = {"user": user, "session": session, "agent": agent, "group": group}
-    of_turn, of_fact = (
-        _given(role=role, name=name, id=id),
-        _given(fact=fact or None, key=key, expires=expires),
-    )
+    of_turn = _given(role=role, name=name, id=id)
+    of_fact = _given(fact=fact or None, key=key, expires=expires)
     if (text is None) == (file is None):
         raise InputError("give either a text or --file")
     if file is not None and (unused := of_turn | of_fact | _given(at=at, meta=meta)):

@@ -15,6 +15,8 @@ from ragkit.records import Hit, Record
 
 Stored = Record | Hit
 
+_AS_STORED = "id kind user agent group session message_id role speaker position key".split()  # noqa: SIM905
+
 
 def record_of(
     id: str, text: str, scope: Scope, metadata: Mapping[str, Any], own: dict[str, Any], label: str = ""
@@ -59,20 +61,7 @@ def fields_of(parts: Sequence[Stored]) -> dict[str, Any]:
     """Those of a Remembered, from its records in order."""
     stored, facts = parts[0].metadata, own(parts[0])
     hidden = {OWN, *FILTERABLE}.difference(facts.get("shadowed", ()))
-    plain = (
-        "id",
-        "kind",
-        "user",
-        "agent",
-        "group",
-        "session",
-        "message_id",
-        "role",
-        "speaker",
-        "position",
-        "key",
-    )
-    return {name: facts.get(name) for name in plain} | {
+    return {name: facts.get(name) for name in _AS_STORED} | {
         "text": "".join(map(text_of, parts)),
         "metadata": {key: value for key, value in stored.items() if key not in hidden},
         "created_at": datetime.fromisoformat(facts["created_at"]),

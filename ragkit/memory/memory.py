@@ -224,10 +224,8 @@ class Memory(InSpace):
         """
         named = {"id": id, "session": session, "agent": agent, "group": group}
         self._speakers.clear()
-        started, given = (
-            time.perf_counter(),
-            {name: value for name, value in named.items() if value is not ANY},
-        )
+        given = {name: value for name, value in named.items() if value is not ANY}
+        started = time.perf_counter()
         count = forget(self.store, self._facts, user, given)
         emit(MemoryChanged("forget", count, time.perf_counter() - started))
         return count

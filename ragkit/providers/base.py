@@ -108,12 +108,7 @@ async def until_valid(
 
 
 def _request(prompt: Prompt, tools: Sequence[ToolSpec], config: dict[str, Any]) -> Request:
-    listed = (
-        [Message.user(prompt)]
-        if isinstance(prompt, str)
-        else [prompt]
-        if isinstance(prompt, Message)
-        else prompt
-    )
+    given = Message.user(prompt) if isinstance(prompt, str) else prompt
+    listed = [given] if isinstance(given, Message) else given
     messages = [each if isinstance(each, Message) else Message.from_dict(each) for each in listed]
     return Request(messages, tools, config=Config().updated(config))

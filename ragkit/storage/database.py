@@ -32,11 +32,8 @@ class Storage:
         if not isinstance(location, str | os.PathLike | None) or location == "":
             raise InputError(f"storage is a file's path, a postgresql:// URL or None, not {location!r}")
         place = _MEMORY if location is None else str(location).removeprefix("sqlite:///")
-        self.name, self.is_durable, self._is_sqlite = (
-            without_secrets(place),
-            place != _MEMORY,
-            "://" not in place,
-        )
+        self.name = without_secrets(place)
+        self.is_durable, self._is_sqlite = place != _MEMORY, "://" not in place
         # SQLite has one writer at a time, and waiting for a lock here is quicker than its polling.
         self._lock = threading.RLock()
         self._shared: Connection | None = None

@@ -65,10 +65,8 @@ class ChromaStore(ServerStore):
         )
         # The client has no options for these. It would wait for ever, and hide a proxy's status.
         session = self._client._server._session
-        session.timeout, session.event_hooks = (
-            address.number("timeout") or 300,
-            {"response": [_raise_if_busy]},
-        )
+        session.timeout = address.number("timeout") or 300
+        session.event_hooks = {"response": [_raise_if_busy]}
         self._most_records = self._client.get_max_batch_size()
         # In this order, since a store that is being made has its notes first.
         if self._find(self._name) and not self._find(self._notes_name):

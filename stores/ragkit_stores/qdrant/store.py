@@ -159,12 +159,8 @@ class QdrantStore(ServerStore):
             )
 
     def _get(self, ids: list[str], vectors: bool) -> list[Record]:
-        return list(
-            map(
-                points.record_from,
-                self._retrieve(ids, with_payload=CONTENT, with_vectors=vectors and [DENSE]),
-            )
-        )
+        found = self._retrieve(ids, with_payload=CONTENT, with_vectors=vectors and [DENSE])
+        return list(map(points.record_from, found))
 
     def _delete(self, ids: list[str]) -> int:
         found = [point.id for point in self._retrieve(ids, with_payload=False)]
