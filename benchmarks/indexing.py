@@ -50,7 +50,8 @@ def compare(
     """In turns, so that a busy moment on the machine costs both alike."""
     times = [(seconds(ours), seconds(theirs)) for _ in range(rounds)]
     mine, peer = map(median, zip(*times, strict=True))
-    print(f"{name}: {mine:.2f} s, {its_name} {peer:.2f} s, {peer / mine:.2f}x", flush=True)
+    each = ", ".join(f"{other:.1f} / {own:.1f}" for own, other in times)
+    print(f"{name}: {mine:.2f} s, {its_name} {peer:.2f} s, {peer / mine:.2f}x (rounds: {each})", flush=True)
 
 
 def python(*arguments: object) -> str:
