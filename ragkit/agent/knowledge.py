@@ -12,12 +12,12 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from ragkit import metadata
-from ragkit.agent.frames import framed, inert
 from ragkit.agent.window import transcript
 from ragkit.bridge import call
 from ragkit.errors import InputError, ModelError
 from ragkit.events import logger
 from ragkit.filters import Filter
+from ragkit.frames import framed, inert
 from ragkit.messages import Message
 from ragkit.providers import Provider
 from ragkit.streaming.chunks import Source

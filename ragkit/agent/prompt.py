@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from ragkit.agent import knowledge
-from ragkit.agent.frames import framed, inert
 from ragkit.agent.turn import Turn
 from ragkit.agent.window import is_summary
 from ragkit.bridge import call
 from ragkit.errors import InputError
+from ragkit.frames import framed, inert
 from ragkit.messages import Message
 from ragkit.streaming.chunks import Source
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from ragkit.agent.frames import framed, inert
 from ragkit.agent.knowledge import MAX_QUERY
 from ragkit.bridge import call
+from ragkit.frames import framed, inert
 from ragkit.index.layout import digest
 from ragkit.messages import Message
 from ragkit.providers import Provider

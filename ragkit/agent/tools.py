@@ -191,16 +191,12 @@ class BoundTool:
 
     async def needs_approval(self, arguments: dict[str, Any]) -> bool:
         """It does, if its own check fails."""
-        if not callable(approval := self.tool.requires_approval):
+        if not callable(approval := _predicate_of(self.tool)):
             return bool(approval)
-        approval = _predicate_of(self.tool)
         takes_all = any(each.kind is each.VAR_KEYWORD for each in self._asks_for.values())
+        wanted = {name: value for name, value in arguments.items() if takes_all or name in self._asks_for}
         try:
-            return bool(
-                await call(
-                    approval, **{k: v for k, v in arguments.items() if takes_all or k in self._asks_for}
-                )
-            )
+            return bool(await call(approval, **wanted))
         except Exception:
             logger.exception("requires_approval of %s failed, so the call waits for approval", self.name)
             return True

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
 
-from ragkit.agent.frames import framed, inert
 from ragkit.bridge import call
 from ragkit.errors import InputError, ModelError
+from ragkit.frames import framed, inert
 from ragkit.messages import Message
 from ragkit.providers import Provider, as_provider
 

@@ -43,9 +43,8 @@ def create_app(
     handlers: dict[str, Handler] = {}
     knowledge, remembers = (agent.knowledge, agent.memory) if agent else (None, None)
     if isinstance(searched := index or knowledge, Index):
-        handlers |= SearchRoutes(
-            searched, agent.where if agent and searched is knowledge else None
-        ).handlers()
+        where = agent.where if agent and searched is knowledge else None
+        handlers |= SearchRoutes(searched, where).handlers()
     if isinstance(remembered := memory or remembers, Memory):
         handlers |= MemoryRoutes(remembered).handlers()
     if agent is not None:
