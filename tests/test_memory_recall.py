@@ -134,7 +134,7 @@ def test_the_block_tells_the_old_employer_from_the_new(chat):
 def test_the_block_keeps_to_its_budget_and_to_the_best(chat):
     found = chat.recall("What is my dog called?", user="ana")
     for count in (MODEL.count_tokens, len):
-        blocks = {budget: chat.render(found, budget, count_tokens=count) for budget in range(0, 400, 7)}
+        blocks = {budget: chat.render(found, budget, count_tokens=count) for budget in range(400)}
         assert all(count(block) <= budget and "beagle" in block for budget, block in blocks.items() if block)
         assert blocks[399]
 

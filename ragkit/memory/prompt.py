@@ -37,6 +37,8 @@ def render(found: Sequence[Recalled], max_tokens: int, count: Callable[[str], in
             kept = kept * 3 // 4
         if cost <= room and item.id not in chosen:
             chosen[item.id], room = (item, line), room - cost
+        elif not chosen:  # a worse one must not stand in for the best
+            break
     while chosen and count(block()) > max_tokens:  # a whole can have more tokens than its lines
         chosen.popitem()
     return block() if chosen else ""
