@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -69,9 +69,10 @@ class VectorSupply:
         """Once they are in the store, where their vectors can be found again."""
         self.saved.executemany("DELETE FROM vectors WHERE hash = ?", zip(map(_text_hash, records)))
 
-    def _lacking(self, hashes: Collection[str]) -> list[str]:
-        saved = self._saved(hashes)
-        return [hash for hash in hashes if hash not in saved and hash not in self._orders]
+    def _lacking(self, hashes: Iterable[str]) -> list[str]:
+        query = "SELECT 1 FROM vectors WHERE hash = ?"
+        unordered = (hash for hash in hashes if hash not in self._orders)
+        return [hash for hash in unordered if not self.saved.execute(query, (hash,)).fetchone()]
 
     def _collect(self, order: _Order) -> None:
         hashes = list(map(_text_hash, order.records))

@@ -5,7 +5,7 @@ from typing import Any
 from psycopg import Connection
 
 from ragkit_stores.bm25 import K1, B
-from ragkit_stores.postgres.nearest import Row, estimated_rows
+from ragkit_stores.postgres.nearest import Row
 from ragkit_stores.server.terms import query_counts
 
 _SAMPLE = 5_000
@@ -35,8 +35,15 @@ def rank(connection: Connection[Any], table: str, query: str, k: int, condition:
     sample = f"SELECT length FROM {table} WHERE {condition} LIMIT {_SAMPLE}"
     ((size, usual),) = connection.execute(f"SELECT count(*), avg(length) FROM ({sample}) sample").fetchall()
     if size == _SAMPLE:
-        size = max(size, estimated_rows(connection, table, condition))
+        size = max(size, _estimated_rows(connection, table, condition))
     return connection.execute(
         _RANK.format(table=table, condition=condition, k=k),
         {"terms": list(repeats), "repeats": list(repeats.values()), "size": size, "usual": usual or 1},
     ).fetchall()
+
+
+def _estimated_rows(connection: Connection[Any], table: str, condition: str) -> int:
+    ((explained,),) = connection.execute(
+        f"EXPLAIN (FORMAT JSON) SELECT FROM {table} WHERE {condition}"
+    ).fetchall()
+    return int(explained[0]["Plan"]["Plan Rows"])

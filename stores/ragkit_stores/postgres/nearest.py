@@ -152,13 +152,6 @@ class Nearest:
         return floors
 
 
-def estimated_rows(connection: Connection[Any], table: str, condition: str) -> int:
-    ((explained,),) = connection.execute(
-        f"EXPLAIN (FORMAT JSON) SELECT FROM {table} WHERE {condition}"
-    ).fetchall()
-    return int(explained[0]["Plan"]["Plan Rows"])
-
-
 def _set_probes(connection: Connection[Any], probes: int) -> None:
     connection.execute(f"SET LOCAL ivfflat.probes = {probes}; {_PREFER_INDEXES}")
 
