@@ -48,5 +48,10 @@ def bytes_under(folder):
     return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
 
 
+def fill(store, first, count, label="n"):
+    records = [Record(str(n), f"word{n % 50} filler " * 9, {label: n}) for n in range(first, first + count)]
+    store.upsert(records, random_vectors(count, 32, seed=first))
+
+
 def ids(found):
     return [item.id for item in found]

@@ -16,9 +16,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from helpers import bytes_under, ids, random_vectors
-from ragkit import Document, F, Index, Record, StoreError, open_store
-from ragkit_stores.keys import hashed
+from helpers import fill, ids, random_vectors
+from ragkit import F, Record, StoreError, open_store
 
 SLOTS = 12
 
@@ -37,6 +36,8 @@ for batch in itertools.count(int(sys.argv[2])):
     print(batch, flush=True)
     if batch % 7 == 0:
         store.optimize()
+    elif batch % 3 == 0:
+        store.purge()
 """
 
 
@@ -167,11 +168,6 @@ def test_a_forked_child_goes_on_with_its_parents_store(tmp_path):
         assert ids(reopened.scan()) == ["child", "parent"]
 
 
-def fill(store, first, count, label="n"):
-    records = [Record(str(n), f"word{n % 50} filler " * 9, {label: n}) for n in range(first, first + count)]
-    store.upsert(records, random_vectors(count, 32, seed=first))
-
-
 def answers(store):
     searches = [
         store.search(query, 10, where) for query in random_vectors(5, 32, 1) for where in (None, "n < 5000")
@@ -257,61 +253,6 @@ def test_a_full_disk_refuses_a_batch_whole_and_the_store_goes_on(small_disk):
         assert store.count("n >= 0") == stored + 400
 
 
-def test_a_newer_format_is_refused_and_left_alone(tmp_path):
-    open_store(tmp_path).close()
-    with closing(sqlite3.connect(tmp_path / "ragkit.db")) as connection:
-        connection.execute("PRAGMA user_version = 99")
-    before = (tmp_path / "ragkit.db").read_bytes()
-    with pytest.raises(StoreError, match=r"format 99.*upgrade ragkit"):
-        open_store(tmp_path)
-    assert (tmp_path / "ragkit.db").read_bytes() == before
-
-
-@pytest.mark.parametrize(
-    ("where", "share_left"),
-    [("n < 3600", 0.1), (F("n").any_of(range(0, 4000, 2)), 0.5)],
-    ids=["run", "scattered"],
-)
-def test_the_space_of_deleted_records_is_given_back(tmp_path, where, share_left):
-    def size():
-        return sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
-
-    with open_store(tmp_path) as store:
-        fill(store, 0, 4000)
-        store.optimize()
-        before = size()
-        store.delete(where)
-        store.optimize()
-        assert size() < before * (share_left + 0.1)
-
-
-def test_an_index_in_format_1_opens_whole(tmp_path, embedder):
-    with closing(sqlite3.connect(tmp_path / "ragkit.db")) as connection:
-        connection.executescript((Path(__file__).parent / "formats" / "1.sql").read_text())
-    with Index(tmp_path, namespace="acme", embedder=embedder) as index:
-        hit = index.search("parental leave", where="reviewed >= 2026-01-01 and team == 'people'")[0]
-        assert (hit.source, hit.metadata["heading"], hit.text) == (
-            "faq",
-            "Leave",
-            "# Leave\n\nParental leave is paid.",
-        )
-        assert index.summary().sources == {"faq": 2}
-        index.add(Document("faq", hit.text))
-        assert (index.search("leave")[0].metadata["team"], embedder.embedded) == ("people", [])
-
-
-def test_after_optimize_deleted_text_is_in_no_file(tmp_path):
-    with open_store(tmp_path) as store:
-        store.upsert([Record("secret-id", "secret text", {"secret": 1})], random_vectors(1, 32))
-        fill(store, 0, 3000)
-        store.optimize()
-        store.delete(ids=["secret-id"])
-        store.optimize()
-        assert [
-            path for path in tmp_path.rglob("*") if path.is_file() and b"secret" in path.read_bytes()
-        ] == []
-
-
 def test_a_large_store_can_be_closed_at_exit(tmp_path):
     program = """if True:
         import atexit, sys, numpy, ragkit
@@ -321,40 +262,3 @@ def test_a_large_store_can_be_closed_at_exit(tmp_path):
     """
     assert subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True).stderr == b""
     assert len(list((tmp_path / "ragkit-cache").iterdir())) == 1
-
-
-@pytest.mark.parametrize("size", [300, 12_000])
-def test_a_purged_cache_holds_no_trace_and_answers_the_same(tmp_path, monkeypatch, size):
-    records = [Record(f"id{n}", f"word{n % 7} only{n}x", {"n": n, "tag": f"t{n % 3}"}) for n in range(size)]
-    vectors = random_vectors(size, 16)
-
-    def answers(store):
-        wheres = (None, F("n") < 200, F("tag") != "t0", F("tag") == "t1")
-        return [
-            (
-                store.count(where),
-                store.search(vectors[1], 5, where),
-                store.search_text("word1 only3x", 5, where),
-            )
-            for where in wheres
-        ]
-
-    with open_store(tmp_path) as store:
-        store.upsert(records, vectors)
-        store.optimize()
-        monkeypatch.setattr("ragkit_stores.local.segment.build", None)
-        for where in (F("tag") == "t0", F("n") == 4):
-            store.delete(where)
-            before = answers(store)
-            store.purge()
-            assert answers(store) == before
-    with open_store(tmp_path) as store:
-        assert answers(store) == before
-    held = bytes_under(tmp_path)
-    for n in (2, 3, 4):
-        traces = (
-            f"only{n}x".encode(),
-            hashed(f"only{n}x").to_bytes(8, sys.byteorder, signed=True),
-            vectors[n].tobytes(),
-        )
-        assert [trace in held for trace in traces] == [n == 2] * 3

@@ -82,6 +82,10 @@ class StoreMachine(RuleBasedStateMachine):
     def optimize(self, handle):
         self.stores[handle].optimize()
 
+    @rule(handle=handles)
+    def purge(self, handle):
+        self.stores[handle].purge()
+
     @rule(handle=handles, where=st.none() | filters, k=st.integers(1, 30))
     def search(self, handle, where, k):
         expected = assert_agrees(self.stores[handle], self.records.values(), where)

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -156,16 +157,7 @@ def _paths(segments: list[Segment]) -> set[Path]:
 
 def _plan(connection: Connection, head: Head, segments: list[Segment], optimize: bool) -> list[_Part]:
     limit = OPTIMIZED_ROWS if optimize else AUTOMATIC_ROWS
-    worth_keeping = [held for held in segments if not _is_worn(held, head, optimize)]
-    parts: list[_Part] = []
-    position = 0
-    # The widest and then the newest, so that all processes settle on the same files.
-    for held in sorted(worth_keeping, key=lambda s: (s.indexes.after, -s.indexes.last, -s.indexes.version)):
-        if held.indexes.after >= position:
-            parts += _gap(connection, position, held.indexes.after, limit)
-            parts.append(_Part(held.indexes.after, position := held.indexes.last, held.size, held))
-    parts += _gap(connection, position, head.last_seq, limit)
-
+    parts = _cover(connection, head, [held for held in segments if not _is_worn(held, head, optimize)], limit)
     merged: list[_Part] = []
     remaining = head.size
     for part in parts:
@@ -183,6 +175,21 @@ def _plan(connection: Connection, head: Head, segments: list[Segment], optimize:
         remaining -= part.size
         merged.append(part)
     return merged
+
+
+def _cover(connection: Connection, head: Head, segments: list[Segment], limit: int) -> list[_Part]:
+    """Parts that hold every record once, in order."""
+    parts, gaps, position = [], [], 0
+    # The widest and then the newest, so that all processes settle on the same files.
+    for held in sorted(segments, key=lambda s: (s.indexes.after, -s.indexes.last, -s.indexes.version)):
+        if held.indexes.after >= position:
+            gaps.append((position, held.indexes.after))
+            parts.append(_Part(held.indexes.after, position := held.indexes.last, held.size, held))
+    gaps.append((position, head.last_seq))
+    # The newest first: an older gap is most often blank rows, which are not worth reading at each commit.
+    while gaps and sum(part.size for part in parts) < head.size:
+        parts += _gap(connection, *gaps.pop(), limit)
+    return sorted(parts, key=attrgetter("after"))
 
 
 def _is_worn(held: Segment, head: Head, optimize: bool) -> bool:

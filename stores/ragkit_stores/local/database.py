@@ -1,4 +1,4 @@
-"""The SQLite file: its format, connections and transactions."""
+"""The SQLite file: its connections and transactions."""
 
 import os
 import sqlite3
@@ -12,28 +12,10 @@ from typing import Any, TypeVar
 
 from ragkit import StoreError
 from ragkit.sqlite import set_options
-from ragkit_stores.local import tables
-from ragkit_stores.local.tables import BUSY_SECONDS
+from ragkit_stores.local import schema, tables
 from ragkit_stores.local.watch import Watch, release_deleted, watch
 
-FORMAT = 1
-APPLICATION_ID = int.from_bytes(b"rgkt")
-
-
-# A record is never changed in place: writing it again gives it a new seq. So an index of a range of seqs
-# stays true except for deletions, which `commits` logs. The nonce ties a cache to this very history,
-# even if the file is restored from a backup and then takes another course.
-_SCHEMA = (
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID",
-    "CREATE TABLE records (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL,"
-    " metadata TEXT NOT NULL)",
-    "CREATE TABLE vectors (seq INTEGER PRIMARY KEY, vector BLOB NOT NULL)",
-    "CREATE TABLE commits (version INTEGER PRIMARY KEY, nonce INTEGER NOT NULL, last_seq INTEGER NOT NULL,"
-    " size INTEGER NOT NULL, dimension INTEGER, deleted BLOB NOT NULL)",
-    "INSERT INTO commits VALUES (0, random(), 0, 0, NULL, x'')",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
-)
+BUSY_SECONDS = 600  # another process may be writing a large batch, or compacting
 _PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",
@@ -61,14 +43,28 @@ class Database:
         if path:
             _files.add(self)
         try:
-            if self.read(self._is_blank):
-                if not create:
-                    raise StoreError(f"there is no store at {self.name}")
-                self.maintain(_set_file_options)
-                self.write(self._create)
+            if not (found := self.read(schema.format_of, self.name)):
+                self._create(create)
+            elif found < schema.FORMAT:
+                self._migrate()
         except BaseException:
             self.close()
             raise
+
+    def _create(self, may_create: bool) -> None:
+        if not may_create:
+            raise StoreError(f"there is no store at {self.name}")
+        self.maintain(_set_file_options)
+        self.write(schema.bring_up_to_date, self.name)
+
+    def _migrate(self) -> None:
+        try:
+            self.write(schema.bring_up_to_date, self.name)
+        except StoreError as error:
+            raise StoreError(
+                f"{error}. It is unchanged: its migration to format {schema.FORMAT} needs free space of "
+                "up to twice its size, beside it and in the temporary folder"
+            ) from error
 
     def read(self, work: Callable[..., T], *arguments: Any) -> T:
         """Call `work(connection, *arguments)` on one consistent state of the file."""
@@ -132,24 +128,6 @@ class Database:
             for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
             return connection
-
-    def _is_blank(self, connection: Connection) -> bool:
-        if connection.execute("SELECT count(*) FROM sqlite_master").fetchone() == (0,):
-            return True
-        if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
-            raise StoreError(f"the database in {self.name} is not a ragkit store")
-        (found,) = connection.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
-            raise StoreError(
-                f"the store at {self.name} has format {found}, which is newer than this ragkit's {FORMAT}: "
-                "upgrade ragkit"
-            )
-        return False
-
-    def _create(self, connection: Connection) -> None:
-        if self._is_blank(connection):
-            for statement in _SCHEMA:
-                connection.execute(statement)
 
     def disconnect(self) -> None:
         with suppress(IndexError):

@@ -13,11 +13,12 @@ from ragkit.filters import matches
 from ragkit.metadata import decode
 from ragkit.records import Vectors
 from ragkit.store import Batch, check_dimension
-from ragkit_stores.local import keywords, tables
+from ragkit_stores.local import erasure, keywords, tables, writing
 from ragkit_stores.local.catalog import Catalog, Snapshot
-from ragkit_stores.local.database import FORMAT, Database
+from ragkit_stores.local.database import Database
 from ragkit_stores.local.matching import Matches
 from ragkit_stores.local.ranking import Scored
+from ragkit_stores.local.schema import FORMAT
 from ragkit_stores.local.segment import Segment
 
 DATABASE, CACHE = "ragkit.db", "ragkit-cache"
@@ -89,15 +90,13 @@ class LocalStore(Store):
 
     def _commit(self, connection: Connection, batch: Batch | None, deleted: list[int]) -> int:
         self._leaves_work = True
-        return tables.commit(connection, batch, deleted)
+        return writing.commit(connection, batch, deleted)
 
     def _get(self, ids: list[str], vectors: bool) -> list[Record]:
         return [record for _, record in self._records(ids, vectors)]
 
     def _records(self, ids: list[str], vectors: bool) -> list[tuple[int, Record]]:
-        rows = self._database.read(
-            tables.select, f"seq, id, text, metadata, {'vector' if vectors else 'NULL'}", "id", ids
-        )
+        rows = self._database.read(tables.records_of, ids, vectors)
         return [
             (seq, Record(id, text, decode(encoded), vector and tables.as_vector(vector)))
             for seq, id, text, encoded, vector in sorted(rows, key=itemgetter(1))
@@ -118,8 +117,8 @@ class LocalStore(Store):
 
         def matching_ids(connection: Connection) -> tuple[int, list[str]]:
             snapshot = self._catalog.current(connection)
-            rows = tables.select(connection, "id", "seq", _seqs(snapshot, where))
-            return snapshot.head.last_seq, sorted(id for (id,) in rows if id > after)
+            ids = tables.ids_of(connection, _seqs(snapshot, where))
+            return snapshot.head.last_seq, sorted(id for id in ids if id > after)
 
         last_seq, ids = self._database.read(matching_ids)
         for start in range(0, len(ids), _PAGE):
@@ -155,13 +154,14 @@ class LocalStore(Store):
     def optimize(self) -> None:
         """Merge the search indexes into one, and give the space of deleted records back."""
         self._finish(optimize=True)
-        self._database.maintain(tables.compact)
+        self._database.write(writing.remove_blanks)
+        self.purge()
 
     def purge(self) -> None:
         """Afterwards, nothing of a deleted record is in any of the store's files."""
         self._snapshot()  # the bulk of any catching up, before others are locked out
         # This waits for those who still read an older state, and so might yet write a cache of it.
-        self._database.maintain(tables.compact)
+        erasure.purge(self._database)
         self._database.write(self._catalog.scrub)
 
     def _finish(self, *, optimize: bool) -> None:
@@ -172,7 +172,7 @@ class LocalStore(Store):
         oldest_needed = min(
             (held.indexes.version for held in segments if held.indexes.file), default=head.version
         )
-        self._database.write(tables.prune_log, oldest_needed)
+        self._database.write(writing.prune_log, oldest_needed)
 
     def close(self) -> None:
         """A writer indexes what it wrote, so that the next process need not."""
@@ -180,6 +180,7 @@ class LocalStore(Store):
             if self._leaves_work:
                 with suppress(StoreError):  # the records are safe, and a reader can do the rest
                     self._finish(optimize=False)
+                    self._database.write(writing.remove_useless_blanks)
         finally:
             self._database.close()
             self._catalog.release()

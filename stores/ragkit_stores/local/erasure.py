@@ -1,0 +1,41 @@
+"""Leave nothing of deleted records in the SQLite file. `writing` tells why that seldom takes a rewrite."""
+
+import time
+from sqlite3 import Connection, OperationalError
+
+from ragkit_stores.local import tables, writing
+from ragkit_stores.local.database import BUSY_SECONDS, Database
+from ragkit_stores.local.schema import IDS, IDS_DELETED, ROWS_MOVED
+
+
+def purge(database: Database) -> None:
+    database.write(writing.remove_useless_blanks)
+    if last_move := database.read(tables.setting, ROWS_MOVED):
+        database.maintain(_rewrite)
+        database.write(tables.unset, ROWS_MOVED, last_move)
+    database.write(_copy_ids)
+    database.maintain(_empty_log)
+
+
+def _rewrite(connection: Connection) -> None:
+    connection.execute("VACUUM")
+
+
+def _copy_ids(connection: Connection) -> None:
+    """Ids come in any order, so SQLite does move these rows. But the table is a small part of the file."""
+    if tables.setting(connection, IDS_DELETED):
+        connection.execute("ALTER TABLE ids RENAME TO old")
+        connection.execute(f"CREATE TABLE ids {IDS}")
+        connection.execute("INSERT INTO ids SELECT * FROM old")
+        connection.execute("DROP TABLE old")
+        tables.unset(connection, IDS_DELETED, True)
+
+
+def _empty_log(connection: Connection) -> None:
+    """SQLite's write-ahead log holds old versions of pages."""
+    # SQLite does not wait for another checkpoint, as it does for readers and writers.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            raise OperationalError("another connection kept its log from being emptied")
+        time.sleep(0.01)
