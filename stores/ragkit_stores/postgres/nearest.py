@@ -12,6 +12,7 @@ import numpy as np
 from psycopg import Connection
 
 from ragkit.records import Vectors
+from ragkit_stores.postgres.names import Names
 from ragkit_stores.postgres.ranges import index_ranges
 from ragkit_stores.postgres.rows import vector_of, vector_text
 
@@ -38,11 +39,9 @@ class Plan(NamedTuple):
 
 
 class Nearest:
-    def __init__(self, schema: str, collection: str) -> None:
-        self._schema, self._table = schema, f'{schema}."ragkit_{collection}"'
-        self._name, self._new_name = (f'"ragkit_{collection}:{name}"' for name in ("embedding", "building"))
-        self._collection = collection
-        self._index = f"{schema}.{self._name}"
+    def __init__(self, names: Names) -> None:
+        self._names, self._table = names, names.table
+        self._index = f"{names.schema}.{names.index('embedding')}"
 
     def search(self, connection: Connection[Any], vector: Vectors, k: int, condition: str) -> list[Row]:
         query, filtered = vector_text(vector), condition != "True"
@@ -90,7 +89,7 @@ class Nearest:
             return
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._index])
-            index_ranges(connection, self._schema, self._collection, size)
+            index_ranges(connection, self._names, size)
             if not (plan := self._plan(connection)) or size >= growth * plan.rows:
                 plan = self._build(connection, dimension, size)
         if not plan.probes:  # apart, since dropping the old index locks readers out until the commit
@@ -100,16 +99,18 @@ class Nearest:
                 )
 
     def _build(self, connection: Connection[Any], dimension: int, size: int) -> Plan:
-        lists = round(math.sqrt(size))
+        lists, new = round(math.sqrt(size)), self._names.index("building")
         # IVFFlat holds 50 samples a list, and for each its distance to every list.
         megabytes = 64 + math.ceil(max(10_000, 50 * lists) * (4 * lists + 4 * dimension) / 2**20)
         connection.execute(f"SET LOCAL maintenance_work_mem = '{megabytes}MB'")
         connection.execute(
-            f"CREATE INDEX {self._new_name} ON {self._table} "
+            f"CREATE INDEX {new} ON {self._table} "
             f"USING ivfflat ((embedding::halfvec({dimension})) halfvec_ip_ops) WITH (lists = {lists})"
         )
         connection.execute(f"DROP INDEX IF EXISTS {self._index}")
-        connection.execute(f"ALTER INDEX {self._schema}.{self._new_name} RENAME TO {self._name}")
+        connection.execute(
+            f"ALTER INDEX {self._names.schema}.{new} RENAME TO {self._names.index('embedding')}"
+        )
         self._note(connection, plan := Plan(size, lists, 0))
         return plan
 

@@ -18,6 +18,7 @@ from ragkit.records import Vectors
 from ragkit.store import Batch
 from ragkit_stores.postgres import keywords, rows
 from ragkit_stores.postgres.filters import condition
+from ragkit_stores.postgres.names import Names
 from ragkit_stores.postgres.nearest import Nearest
 from ragkit_stores.server.address import Address
 from ragkit_stores.server.store import ServerStore, cosine_hit, record_of
@@ -43,7 +44,7 @@ CREATE TABLE IF NOT EXISTS {notes} (
 );
 DELETE FROM {notes} WHERE collection = '{name}';
 CREATE TABLE {table} (
-    id text COLLATE "C" CONSTRAINT "ragkit_{name}:id" PRIMARY KEY,
+    id text COLLATE "C" CONSTRAINT {id} PRIMARY KEY,
     length int4 NOT NULL,
     norm float4 NOT NULL,
     tokens int8[] NOT NULL,
@@ -55,8 +56,8 @@ CREATE TABLE {table} (
     metadata text NOT NULL
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE {table} ALTER embedding SET STORAGE MAIN;
-CREATE INDEX "ragkit_{name}:tokens" ON {table} USING gin (tokens);
-CREATE INDEX "ragkit_{name}:terms" ON {table} USING gin (terms);
+CREATE INDEX {tokens} ON {table} USING gin (tokens);
+CREATE INDEX {terms} ON {table} USING gin (terms);
 """
 
 
@@ -84,9 +85,9 @@ class PostgresStore(ServerStore):
             ((schema,),) = connection.execute("SELECT quote_ident(current_schema())").fetchall()
         if not schema or "%" in schema:
             raise StoreError(f"the search path of {self.address} starts with no schema that can be used")
-        self._table = f'{schema}."ragkit_{self.address.collection}"'
-        self._notes_table = f"{schema}.ragkit__notes"
-        self._nearest = Nearest(schema, self.address.collection)
+        self._names = Names(schema, self.address.collection)
+        self._table, self._notes_table = self._names.table, f"{schema}.ragkit__notes"
+        self._nearest = Nearest(self._names)
         size = self.address.number("pool_size") or 8
         self._pool = ConnectionPool(
             kwargs=settings, min_size=1, max_size=size, open=True, timeout=5, configure=_configure
@@ -128,11 +129,9 @@ class PostgresStore(ServerStore):
                 connection.execute("SELECT pg_advisory_xact_lock(hashtext('ragkit'))")
                 connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
                 if self._find_note(connection, "format") is None:
-                    connection.execute(
-                        _SCHEMA.format(
-                            name=self.address.collection, table=self._table, notes=self._notes_table
-                        )
-                    )
+                    names = {"name": self._names.collection, "table": self._table, "notes": self._notes_table}
+                    indexes = {each: self._names.index(each) for each in ("id", "tokens", "terms")}
+                    connection.execute(_SCHEMA.format_map(names | indexes))
                     self._insert_note(connection, "format", self.format)
 
         self._on_a_connection(create)
