@@ -8,7 +8,7 @@ import orjson
 import typer
 
 from ragkit.errors import InputError
-from ragkit.filters import Filter, every, parse
+from ragkit.filters import Filter, every, parse_restriction
 from ragkit.index.layout import check_metadata
 from ragkit.index.steps import MMR, AdaptiveThreshold, Neighbours, PerSource, Rerank, Step, Threshold
 from ragkit.metadata import scalar_problem
@@ -70,15 +70,12 @@ def filter_of(texts: list[str] | None) -> Filter | None:
     return every(map(_filter, texts or []))
 
 
-def _filter(text: str) -> Filter:
-    """The text spelling, or the dict spelling as JSON."""
+def _filter(text: str) -> Filter | None:
+    """The text spelling, or the dict spelling as JSON. An unset shell variable must not widen the search."""
     try:
-        where = parse(orjson.loads(text) if text.lstrip().startswith("{") else text)
+        return parse_restriction(orjson.loads(text) if text.lstrip().startswith("{") else text)
     except orjson.JSONDecodeError as error:
         raise InputError(f"--where starts with '{{' but is not JSON: {error}") from None
-    if where is None:  # most often an unset shell variable, which must not widen the search
-        raise InputError("--where is empty")
-    return where
 
 
 def metadata_of(pairs: list[str] | None, option: str = "--meta") -> dict[str, Any] | None:
