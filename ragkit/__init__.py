@@ -90,6 +90,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
 def __getattr__(name: str) -> Any:
     """Agents load pydantic and SQLAlchemy, which a program that only searches should not wait for."""
     if name not in __all__:

@@ -28,6 +28,7 @@ MODES = ["hybrid", "vector", "keyword"]
 
 def test_every_public_name_exists_and_every_error_is_a_ragkit_error():
     public = [getattr(ragkit, name) for name in ragkit.__all__]
+    assert set(ragkit.__all__) <= set(dir(ragkit))
     assert all(issubclass(item, RagkitError) for item in public if item.__name__.endswith("Error"))
 
 
