@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from typing import NamedTuple
 
 import httpx2
@@ -202,3 +203,10 @@ def test_a_summarys_model_may_be_a_string(model, model_server):
     for said in "ab":
         agent.chat(said, user="ana")
     assert "gist" in str(model_server.requests[-1])
+
+
+@pytest.mark.parametrize(("model", "sdk"), [("ollama:x", "openai"), ("anthropic:x", "anthropic")])
+def test_a_missing_sdk_is_named_before_any_work(monkeypatch, model, sdk):
+    monkeypatch.setitem(sys.modules, sdk, None)
+    with pytest.raises(ModelError, match=f"pip install {sdk}"):
+        as_provider(model)

@@ -7,6 +7,7 @@ import re
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from ragkit.endpoints import failing_as
@@ -17,15 +18,15 @@ from ragkit.providers.types import Config, Request, Response
 
 
 class SdkProvider(Provider):
-    """Other keywords go to the SDK's async client: `base_url`, `api_key`, `http_client`, `max_retries` and so
-    on.
-    """
+    """Other keywords, such as `base_url`, `api_key` or `max_retries`, go to the SDK's async client."""
 
     _library: ClassVar[str]
 
     def __init__(
         self, model: str, *, config: Config | Mapping[str, Any] | None = None, **client: Any
     ) -> None:
+        if not find_spec(self._library):  # said now, and not after a folder has been indexed for it
+            library(self._library, ModelError)
         self.model, self.config, self._arguments = model, Config().updated(config), client
         self._clients: dict[asyncio.AbstractEventLoop, Any] = {}
 
