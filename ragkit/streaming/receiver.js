@@ -77,7 +77,7 @@ export class Receiver {
   #skip(stream) {
     const first = stream.next;
     this.#drop(stream, first);
-    stream.next = stream.held.size ? [...stream.held.keys()].reduce((a, b) => Math.min(a, b)) : first + 1;
+    stream.next = stream.held.size ? lowestHeld(stream) : first + 1;
     this.#settings.onGap({ stream: stream.id, first, last: stream.next - 1 });
     this.#release(stream);
   }
@@ -108,6 +108,12 @@ export class Receiver {
     this.heldBytes -= stream.held.get(seq)?.size ?? 0;
     stream.held.delete(seq);
   }
+}
+
+// Counting up finds it at once after a short gap, as most are.
+function lowestHeld({ held, next }) {
+  for (let seq = next + 1; seq <= next + held.size; seq++) if (held.has(seq)) return seq;
+  return [...held.keys()].reduce((a, b) => Math.min(a, b));
 }
 
 // When the first event came that waits for the stream's next one.

@@ -46,10 +46,11 @@ async function load() {
 async function run(input) {
   setRunning(true);
   scrollTo(0, document.body.scrollHeight);
+  const settled = byId("messages").childElementCount;
   try {
     const response = await api("POST", "chat/ag-ui", { threadId: session(), ...input });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", read; !(read = await reader.read()).done; draw()) {
+    for (let rest = "", read; !(read = await reader.read()).done; draw(settled)) {
       const lines = (rest + read.value).split("\n");
       rest = lines.pop();
       for (const line of lines) if (line.startsWith("data: ")) take(JSON.parse(line.slice(6)));
@@ -78,10 +79,13 @@ function setRunning(value) {
   draw();
 }
 
-function draw() {
+// The first `kept` are left as they are, so that a word costs the same in a long conversation.
+function draw(kept = 0) {
   const follows = scrollY + innerHeight > document.body.scrollHeight - 80 && form.checkVisibility();
   const views = { user: question, assistant: answer, tool_call: call };
-  byId("messages").replaceChildren(...messages.filter(({ role }) => views[role]).map((each) => views[each.role](each)));
+  const list = byId("messages");
+  while (list.childElementCount > kept) list.lastElementChild.remove();
+  list.append(...messages.filter(({ role }) => views[role]).slice(kept).map((each) => views[each.role](each)));
   if (follows) scrollTo(0, document.body.scrollHeight);
 }
 
