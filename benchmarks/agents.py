@@ -74,9 +74,8 @@ def langgraph(file: Path, durability: str):
 
     def turn(session):
         config = {"configurable": {"thread_id": session}}
-        return agent.invoke({"messages": [("user", QUESTION)]}, config, durability=durability)["messages"][
-            -1
-        ].content
+        state = agent.invoke({"messages": [("user", QUESTION)]}, config, durability=durability)
+        return state["messages"][-1].content
 
     return turn
 

@@ -142,9 +142,8 @@ def main() -> None:
             with socket.create_server(("127.0.0.1", 0)) as free:
                 port = free.getsockname()[1]
             given = (Path(folder), port, with_memory)
-            (
-                server := multiprocessing.get_context("spawn").Process(target=serve, args=given, daemon=True)
-            ).start()
+            server = multiprocessing.get_context("spawn").Process(target=serve, args=given, daemon=True)
+            server.start()
             while server.is_alive() and not psutil.Process(server.pid).net_connections("tcp"):
                 time.sleep(0.1)
             if not with_memory:

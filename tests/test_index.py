@@ -47,9 +47,8 @@ def test_a_chunk_says_where_it_came_from(index, docs):
     }
     assert (docs / "leave.md").read_text()[hit.start : hit.end] == hit.text == "## Sick\n\nCall your manager."
     assert index.search("receipts")[0].metadata["page"] == 2
-    assert [hit.metadata["type"] for hit in index.search("x", where=F("folders") == str(docs / "team"))] == [
-        "txt"
-    ]
+    in_team = index.search("x", where=F("folders") == str(docs / "team"))
+    assert [hit.metadata["type"] for hit in in_team] == ["txt"]
     assert len(index.search("x", where=F("modified") == datetime.fromtimestamp(1_700_000_000, UTC))) == 2
 
 

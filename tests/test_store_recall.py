@@ -120,9 +120,8 @@ def test_one_hot_vectors_are_found_even_when_every_match_scores_zero(distinct):
         )
         assert [hit.score for hit in store.search(np.eye(32)[0])] == pytest.approx([1] * 10)
         for where in (F("odd") == 0, F("odd") != 1):
-            assert [(hit.metadata, hit.score) for hit in store.search(np.eye(32)[1], 10, where)] == [
-                ({"odd": 0}, 0)
-            ] * 10
+            hits = store.search(np.eye(32)[1], 10, where)
+            assert [(hit.metadata, hit.score) for hit in hits] == [({"odd": 0}, 0)] * 10
 
 
 def test_wide_ranges_and_frequent_values_match_exactly():

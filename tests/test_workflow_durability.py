@@ -151,9 +151,8 @@ def test_a_run_stored_with_the_first_schema_goes_on(tmp_path):
     with closing(sqlite3.connect(tmp_path / "old.db")) as old:
         old.executescript(Path(__file__).with_name("formats").joinpath("storage-1.sql").read_text())
     resources = {"trail": tmp_path / "trail", "rounds": 2}
-    assert Workflow([spread, square, total], storage=tmp_path / "old.db").resume("a", resources=resources)[
-        "sums"
-    ] == [5, 50]
+    flow = Workflow([spread, square, total], storage=tmp_path / "old.db")
+    assert flow.resume("a", resources=resources)["sums"] == [5, 50]
     assert "0" not in (tmp_path / "trail").read_text()
 
 

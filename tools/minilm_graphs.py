@@ -26,13 +26,10 @@ class Bert:
         published = onnx.load_from_string(self.file).graph
         self.published = {tensor.name: numpy_helper.to_array(tensor) for tensor in published.initializer}
         # The exporter kept no names for the matrices. Only the products that use them have any.
-        self.matrices = {
-            node.name.strip("/").rpartition("/")[0].replace("/", "."): node.input[1].removesuffix(
-                "_quantized"
-            )
-            for node in published.node
-            if node.op_type in ("MatMul", "MatMulInteger")
-        }
+        products = [node for node in published.node if node.op_type in ("MatMul", "MatMulInteger")]
+        layers = [node.name.strip("/").rpartition("/")[0].replace("/", ".") for node in products]
+        matrices = [node.input[1].removesuffix("_quantized") for node in products]
+        self.matrices = dict(zip(layers, matrices, strict=True))
         self.nodes, self.tensors = [], []
 
     def model(self):

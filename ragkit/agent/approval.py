@@ -24,9 +24,7 @@ class Call(Event):
 
 
 class Approval(Middleware):
-    """`policy` is given each valid ToolCall, and returns True to ask, False not to, or None to leave it to
-    the tool.
-    """
+    """`policy` takes each valid ToolCall. True asks, False does not, and None leaves it to the tool."""
 
     def __init__(self, policy: Callable[[ToolCall], Any]) -> None:
         self.policy = policy

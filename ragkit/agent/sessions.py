@@ -96,9 +96,7 @@ class Sessions:
     def usage(
         self, by: str | Sequence[str] = (), **selectors: Unpack[Selectors]
     ) -> builtins.list[dict[str, Any]]:
-        """`calls`, `input_tokens` and `output_tokens`, by any of agent, user, session, group, model and day
-        (UTC).
-        """
+        """Calls and tokens, by any of agent, user, session, group, model and day (UTC)."""
         return self._table.spent([by] if isinstance(by, str) else by, *_selected(selectors))
 
     def close(self) -> None:

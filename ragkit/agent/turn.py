@@ -46,9 +46,7 @@ class Parts:
 
 
 class Turn:
-    """The history is the truth about what has been said and done, so a node that runs again looks there
-    first.
-    """
+    """The history tells what has been said and done, so a node that runs again looks there first."""
 
     def __init__(
         self, parts: Parts, session: Session, output: type[BaseModel] | None, *, streams: bool
@@ -90,9 +88,7 @@ class Turn:
         return self._run
 
     async def save(self, messages: Sequence[Message]) -> None:
-        """They are on disk after `run.flush()`, which comes before each call of the model and around each
-        tool.
-        """
+        """They are on disk after `run.flush()`: before each call of the model, and around each tool."""
         changed = {message.id: message for message in messages}
         self.messages = [*(changed.pop(each.id, each) for each in self.messages), *changed.values()]
         await self._write(self.parts.history.save, messages)
@@ -169,9 +165,7 @@ class Turn:
         return bound, bound.validate(call.arguments)
 
     async def proposed(self, call_id: str) -> ToolCall | None:
-        """The call as it would run, with its defaults and types, unless it cannot run or has been asked
-        about.
-        """
+        """The call as it would run, with defaults and types. None if it cannot, or was asked about."""
         if (call := (await self.load()).open_calls().get(call_id)) is None or call.status != "requested":
             return None
         try:

@@ -96,9 +96,8 @@ class SessionTable:
         offset: int = 0,
     ) -> list[SessionInfo]:
         query = select(*(column for column in sessions.c if column.name not in ("id", "state")))
-        query = query.where(*_conditions(sessions, names, period)).order_by(
-            sessions.c.updated.desc(), sessions.c.id
-        )
+        query = query.where(*_conditions(sessions, names, period))
+        query = query.order_by(sessions.c.updated.desc(), sessions.c.id)
         with self.storage.connection() as connection:
             rows = connection.execute(query.limit(limit).offset(offset)).all()
         return [SessionInfo(*row[:4], *(datetime.fromtimestamp(at, UTC) for at in row[4:])) for row in rows]

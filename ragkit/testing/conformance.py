@@ -142,23 +142,16 @@ class StoreConformance:
         store.upsert([Record(str(n), "", {"far": n % 100 == 0}) for n in range(1500)], vectors)
         store.optimize()
         for k, found in ((10, 10), (40, 15)):
-            assert [hit.metadata for hit in store.search(np.ones(8), k, {"far": True})] == [
-                {"far": True}
-            ] * found
+            hits = store.search(np.ones(8), k, {"far": True})
+            assert [hit.metadata for hit in hits] == [{"far": True}] * found
 
     def test_an_empty_store_answers(self, store: Store) -> None:
         store.upsert([], [])
         store.optimize()
-        assert [store.search([1, 0]), store.search_text("x"), list(store.scan()), store.get(["a"])] == [
-            []
-        ] * 4
-        assert (
-            store.count()
-            == store.count(F("a") > 1)
-            == store.delete(F("a") == 1)
-            == store.delete(ids=["a"])
-            == 0
-        )
+        assert store.search([1, 0]) == store.search_text("x") == []
+        assert list(store.scan()) == store.get(["a"]) == []
+        assert store.count() == store.count(F("a") > 1) == 0
+        assert store.delete(F("a") == 1) == store.delete(ids=["a"]) == 0
 
     def test_upsert_replaces_a_record_whole_and_the_last_duplicate_wins(self, store: Store) -> None:
         store.upsert([Record("a", "old", {"gone": 1, "list": [1, 2]})], [[1, 0]])

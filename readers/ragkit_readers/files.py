@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ragkit import InputError, ReadError
@@ -25,12 +26,8 @@ def decode(data: bytes, encoding: str | None, name: str) -> str:
     from chardet import detect
 
     # Not charset-normalizer, which takes about one valid UTF-8 file in a hundred for something else.
-    found = (
-        encoding
-        or detect(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_LOOK_LIKE_ASCII)[
-            "encoding"
-        ]
-    )
+    guess = partial(detect, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_LOOK_LIKE_ASCII)
+    found = encoding or guess(data)["encoding"]
     try:  # what was detected decodes all but a last character that is cut short
         text = data.decode(found or "utf-8", "replace" if found and not encoding else "strict")
     except (LookupError, TypeError):

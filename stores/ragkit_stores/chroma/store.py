@@ -79,9 +79,8 @@ class ChromaStore(ServerStore):
     def _may_pass(self, error: Exception) -> bool:
         if isinstance(error, ChromaError):  # a search can meet a record that is being deleted
             return any(words in str(error) for words in ("finding id", "locked"))
-        return isinstance(error, (httpx.TransportError, httpx.HTTPStatusError)) or "Could not connect" in str(
-            error
-        )
+        unreachable = "Could not connect" in str(error)
+        return unreachable or isinstance(error, (httpx.TransportError, httpx.HTTPStatusError))
 
     def _find(self, name: str) -> Any:
         if name not in self._collections:

@@ -93,20 +93,16 @@ def calibrate(fixed: FixedPoint, arrays: Arrays) -> Arrays:
 def _reduced(means: Vectors) -> tuple[Vectors | None, Vectors]:
     """A smaller basis that holds every mean well, and the means in it, if that is quicker to use."""
     count, dimension = means.shape
-    _, directions = np.linalg.eigh(means.T.astype(np.float64) @ means)
-    coordinates = means @ directions[:, ::-1]
+    directions = np.linalg.eigh(means.T.astype(np.float64) @ means).eigenvectors[:, ::-1]
+    coordinates = means @ directions
     left_out = np.vecdot(means, means)[:, None] - np.square(coordinates).cumsum(axis=1)
     usual = np.var(means, axis=0).sum()
-    rank = 1 + int(
-        np.argmax(
-            (left_out.mean(axis=0) <= _MEAN_LOSS * usual) & (left_out.max(axis=0) <= _MOST_LOSS * usual)
-        )
-    )
+    enough = (left_out.mean(axis=0) <= _MEAN_LOSS * usual) & (left_out.max(axis=0) <= _MOST_LOSS * usual)
+    rank = 1 + int(np.argmax(enough))
     if not usual or rank * (count + dimension) > 0.75 * count * dimension - 20_000:
         return None, means
-    return np.ascontiguousarray(directions[:, ::-1][:, :rank].T, np.float32), coordinates[:, :rank].astype(
-        np.float32, order="C"
-    )
+    basis, reduced = directions[:, :rank].T, coordinates[:, :rank]
+    return basis.astype(np.float32, order="C"), reduced.astype(np.float32, order="C")
 
 
 def _products(queries: Vectors, vectors: Vectors) -> Vectors:
