@@ -14,7 +14,7 @@ from helpers import ids, random_vectors
 from ragkit import Record, open_store
 from ragkit.filters import matches
 from ragkit.testing.strategies import filters, metadatas
-from ragkit_stores.local import catalog
+from ragkit_stores.local import catalog, scanning
 
 record_ids = st.integers(0, 25).map(str)
 batches = st.lists(st.builds(Record, record_ids, st.just("common"), metadatas), max_size=12)
@@ -109,6 +109,8 @@ def test_the_store_follows_the_model(monkeypatch):
     # So that a few records go through cache files and the limit on merging.
     monkeypatch.setattr(catalog, "MIN_CACHED_ROWS", 2)
     monkeypatch.setattr(catalog, "AUTOMATIC_ROWS", 9)
+    monkeypatch.setattr(scanning, "_FEW", 1)  # and through each way to scan
+    monkeypatch.setattr(scanning, "_MANY", 4)
     run_state_machine_as_test(StoreMachine, settings=settings(max_examples=60, stateful_step_count=30))
 
 
@@ -126,3 +128,14 @@ def test_random_filters_agree_with_the_evaluator(copies, kinds, wheres):
             hits = store.search(QUERY, 30, where)
             assert len(set(ids(hits))) == min(30, len(matching) * copies)
             assert {int(hit.id) % 30 for hit in hits} <= matching
+
+
+@pytest.mark.parametrize("size", [1500, 15_000])
+def test_a_scan_follows_what_is_written_meanwhile(size):
+    with open_store(":memory:") as store:
+        store.upsert([Record(f"{n:05}", "", {"odd": n % 2}) for n in range(size)], random_vectors(size))
+        scan = store.scan("odd == 1")
+        assert next(scan).id == "00001"
+        store.upsert([Record("01401", "", {"odd": 0}), Record("01403", "", {"odd": 1})], random_vectors(2))
+        store.delete(ids=["01405"])
+        assert [int(record.id) for record in scan] == [n for n in range(3, size, 2) if n not in (1401, 1405)]

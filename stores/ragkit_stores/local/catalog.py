@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ragkit import Filter
 from ragkit_stores.local import cachefile, segment, tables
 from ragkit_stores.local.cachefile import Arrays, CacheFile
 from ragkit_stores.local.keywords import ROW_BITS
+from ragkit_stores.local.matching import Matches
 from ragkit_stores.local.scrubbing import scrubbed
 from ragkit_stores.local.segment import Indexes, Segment
-from ragkit_stores.local.tables import Head
+from ragkit_stores.local.tables import Head, Seqs
 
 # Unasked, work comes in pieces of bounded time and memory. Only optimize() makes larger segments.
 AUTOMATIC_ROWS = 1 << 15
@@ -32,6 +34,14 @@ logger = logging.getLogger("ragkit")
 class Snapshot(NamedTuple):
     head: Head
     segments: list[Segment]
+
+    def matching(self, where: Filter | None) -> list[tuple[Segment, Matches]]:
+        return [(held, found) for held in self.segments if (found := held.match(where))]
+
+    def seqs(self, where: Filter) -> Seqs:
+        """Of the matches, in ascending order."""
+        parts = [held.indexes.seqs[held.rows(found)] for held, found in self.matching(where)]
+        return np.concatenate([np.empty(0, np.int64), *parts])
 
 
 class _Part(NamedTuple):

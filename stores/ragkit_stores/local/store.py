@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Self
@@ -13,17 +13,15 @@ from ragkit.filters import matches
 from ragkit.metadata import decode
 from ragkit.records import Vectors
 from ragkit.store import Batch, check_dimension
-from ragkit_stores.local import erasure, keywords, tables, writing
+from ragkit_stores.local import erasure, keywords, scanning, tables, writing
 from ragkit_stores.local.catalog import Catalog, Snapshot
 from ragkit_stores.local.database import Database
-from ragkit_stores.local.matching import Matches
 from ragkit_stores.local.ranking import Scored
 from ragkit_stores.local.schema import FORMAT
 from ragkit_stores.local.segment import Segment
 
 DATABASE, CACHE = "ragkit.db", "ragkit-cache"
 MEMORY = ":memory:"
-_PAGE, _FEW = 500, 100
 
 
 class LocalStore(Store):
@@ -81,9 +79,8 @@ class LocalStore(Store):
 
     def _replace(self, where: Filter, batch: Batch) -> int:
         def replace(connection: Connection) -> int:
-            return self._commit(
-                connection, batch, _seqs(self._catalog.current(connection, writing=True), where)
-            )
+            seqs = self._catalog.current(connection, writing=True).seqs(where)
+            return self._commit(connection, batch, seqs.tolist())
 
         self._snapshot()  # the bulk of any catching up, before others are locked out
         return self._database.write(replace)
@@ -103,39 +100,35 @@ class LocalStore(Store):
         ]
 
     def _scan(self, where: Filter | None, vectors: bool, after: str | None) -> Iterator[Record]:
-        """In order of id. No transaction stays open between pages, so the caller may write meanwhile."""
         after = after or ""
         if where is None:
-            while ids := self._database.read(tables.ids_after, after, _PAGE):
-                yield from self._get(ids, vectors)
-                after = ids[-1]
+            for page in scanning.pages(self._database, after):
+                yield from self._get(list(page), vectors)
             return
-
-        if not vectors and (few := _few(self._snapshot(), where)) is not None:
+        if not vectors and (few := scanning.few(self._snapshot(), where)) is not None:
             yield from (record for record in few if record.id > after)
             return
 
-        def matching_ids(connection: Connection) -> tuple[int, list[str]]:
-            snapshot = self._catalog.current(connection)
-            ids = tables.ids_of(connection, _seqs(snapshot, where))
-            return snapshot.head.last_seq, sorted(id for id in ids if id > after)
+        def begin(connection: Connection) -> tuple[int, Iterator[list[str]]]:
+            now = self._catalog.current(connection)
+            return now.head.last_seq, scanning.matching_pages(self._database, connection, now, where, after)
 
-        last_seq, ids = self._database.read(matching_ids)
-        for start in range(0, len(ids), _PAGE):
-            for seq, record in self._records(ids[start : start + _PAGE], vectors):
-                if seq <= last_seq or matches(where, record.metadata):  # it may have been written again since
+        last_seq, pages = self._database.read(begin)
+        for ids in pages:
+            for seq, record in self._records(ids, vectors):
+                if seq <= last_seq or matches(where, record.metadata):  # it may have been written since
                     yield record
 
     def _count(self, where: Filter | None) -> int:
         if where is None:
             return self._database.read(tables.head).size
-        found = _matching(self._snapshot(), where)
+        found = self._snapshot().matching(where)
         return sum(held.count(rows) for held, rows in found)
 
     def _search(self, unit_vector: Vectors, k: int, where: Filter | None) -> list[Hit]:
         snapshot = self._snapshot()
         check_dimension(len(unit_vector), snapshot.head.dimension)
-        found = _matching(snapshot, where)
+        found = snapshot.matching(where)
         hits = _hits(k, [(held, held.nearest(unit_vector, k, rows)) for held, rows in found])
         if hits and (hits[0].score > 1 or hits[-1].score < -1):  # by rounding
             for hit in hits:
@@ -143,7 +136,7 @@ class LocalStore(Store):
         return hits
 
     def _search_text(self, query: str, k: int, where: Filter | None) -> list[Hit]:
-        found = _matching(self._snapshot(), where)
+        found = self._snapshot().matching(where)
         ranked = keywords.rank(query, k, [(held.indexes.keywords, held.bitmap(rows)) for held, rows in found])
         return _hits(k, [(held, best) for (held, _), best in zip(found, ranked, strict=True)])
 
@@ -188,29 +181,6 @@ class LocalStore(Store):
 
 def _folder(location: str) -> Path:
     return Path(location.removeprefix("local://"))
-
-
-def _matching(snapshot: Snapshot, where: Filter | None) -> list[tuple[Segment, Matches]]:
-    return [(held, found) for held in snapshot.segments if (found := held.match(where))]
-
-
-def _few(snapshot: Snapshot, where: Filter) -> list[Record] | None:
-    """The matches in order of id, if they are so few that a lookup needs no SQL."""
-    found = [(held, held.rows(rows)) for held, rows in _matching(snapshot, where)]
-    if sum(len(rows) for _, rows in found) > _FEW:
-        return None
-    hits = (
-        hit for held, rows in found for hit in held.indexes.payloads.hits([(row, 0) for row in rows.tolist()])
-    )
-    return sorted((Record(hit.id, hit.text, hit.metadata) for hit in hits), key=attrgetter("id"))
-
-
-def _seqs(snapshot: Snapshot, where: Filter) -> list[int]:
-    return [
-        seq
-        for held, found in _matching(snapshot, where)
-        for seq in held.indexes.seqs[held.rows(found)].tolist()
-    ]
 
 
 def _hits(k: int, ranked: list[tuple[Segment, Scored]]) -> list[Hit]:

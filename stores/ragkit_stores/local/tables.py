@@ -93,9 +93,11 @@ def _among(connection: Connection, query: str, values: Sequence[int] | Sequence[
     return rows
 
 
-def ids_after(connection: Connection, after: str, limit: int) -> list[str]:
-    query = "SELECT id FROM ids WHERE id > ? ORDER BY id LIMIT ?"
-    return [id for (id,) in connection.execute(query, (after, limit))]
+def ids_after(connection: Connection, after: str, limit: int) -> dict[str, int]:
+    """In order, with their seqs."""
+    return dict(
+        connection.execute("SELECT id, seq FROM ids WHERE id > ? ORDER BY id LIMIT ?", (after, limit))
+    )
 
 
 def extent(connection: Connection, after: int, last: int, limit: int) -> tuple[int, int]:
