@@ -410,3 +410,15 @@ def test_sheets_with_merged_cells_or_no_header(tmp_path, rows, merged, text):
 )
 def test_an_html_tables_header(rows, text):
     assert HtmlReader().convert(f"<table>{rows}</table>") == text
+
+
+def test_a_far_note_and_a_zero_at_the_end_of_a_row_are_kept(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["team", "name", "left"], *(["red", f"n{n}", 0] for n in range(40))]:
+        book.active.append(row)
+    book.active.merge_cells("A40:A41")
+    book.active.cell(30, 900, "far")
+    book.save(path := tmp_path / "a.xlsx")
+    lines = list(SpreadsheetReader().read(path))[-1].text.splitlines()
+    assert lines[-1] == "| team: red | name: n39 | left: 0"
+    assert "| team: red | name: n28 | left: 0 | far" in lines

@@ -45,9 +45,10 @@ class CsvReader(TextReader):
         grids = list(Grid.each(rows, self.header, self.text_fields))
         # If none has the text fields, the longest says which it lacks.
         chosen = [grid for grid in grids if has_fields(self.text_fields, grid.header)]
-        chosen, row = chosen or sorted(grids, key=lambda grid: len(grid.rows))[-1:], 1
+        with_records = set(map(id, chosen or sorted(grids, key=lambda grid: len(grid.rows))[-1:]))
+        row = 1
         for grid in grids:
-            if self.text_fields and any(grid is each for each in chosen):
+            if self.text_fields and id(grid) in with_records:
                 usual = _usual_decimal(separator, grid.rows)
                 yield from grid.records(path, self.text_fields, self.decimal, self.day_first, usual, row)
                 row += len(grid.rows)

@@ -12,14 +12,24 @@ _MAX_LABEL = 30
 
 def site_furniture(page: LexborHTMLParser) -> list[LexborNode]:
     targets = {(link.attrs.get("href") or "")[1:] for link in page.css("a[href^='#']")}
-    return [node for node in page.css(_SUSPECTS) if _is_furniture(node, targets)]
+    suspects = page.css(_SUSPECTS)
+    # Each once, since a whole table of contents may lie right under the body.
+    parents = {node.parent.mem_id: node.parent for node in suspects if node.tag == "a" and node.parent}
+    texts = {id: _letters(parent) for id, parent in parents.items()}
+    return [
+        node
+        for node in suspects
+        if (_skips_menus(node, texts) if node.tag == "a" else _is_furniture(node, targets))
+    ]
+
+
+def _skips_menus(link: LexborNode, texts: dict[int, str]) -> bool:
+    """Such a link comes before any text."""
+    parent = link.parent
+    return parent is not None and texts[parent.mem_id].startswith(_letters(link)) and _is_alone(link)
 
 
 def _is_furniture(node: LexborNode, targets: set[str]) -> bool:
-    if node.tag == "a":  # a link that skips the menus comes before any text
-        return (
-            node.parent is not None and _letters(node.parent).startswith(_letters(node)) and _is_alone(node)
-        )
     size = len(_letters(node))
     mostly_links = 2 * sum(len(_letters(link)) for link in node.css("a")) > size
     if node.tag == "footer" or node.attrs.get("role") == "contentinfo":

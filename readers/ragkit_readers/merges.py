@@ -47,18 +47,21 @@ def unmerged(rows: list[list[str]], spans: Spans, header_rows: int = 0) -> list[
     if not spans and header_rows < 2:
         return rows
     width = max(map(len, rows), default=0)
-    rows = [row + [""] * (width - len(row)) for row in rows]
-    wide: dict[int, list[range]] = defaultdict(list)
     spans = {
         (at, left): size for (at, left), size in spans.items() if 0 <= at < len(rows) and 0 <= left < width
     }
+    first = next((at for at, row in enumerate(rows) if filled(row) > 1), 0)
+    # Only a header needs the full width, which one far cell may have set.
+    spanned = max((left + 1 for _, left in spans), default=0)
+    widths = (width if at <= _MAX_HEADER_ROW or at == first else spanned for at in range(len(rows)))
+    rows = [row + [""] * (wanted - len(row)) for row, wanted in zip(rows, widths, strict=True)]
+    wide: dict[int, list[range]] = defaultdict(list)
     for (at, left), (_, across) in spans.items():
         if across > 1 and rows[at][left]:
             wide[at].append(range(left, min(left + across, width)))
     upper = [
         at for at in range(min(len(rows) - 1, _MAX_HEADER_ROW)) if _is_upper(rows, at, wide, header_rows)
     ]
-    first = next((at for at, row in enumerate(rows) if filled(row) > 1), 0)
     for (at, left), (height, _) in spans.items():
         for row in rows[at + 1 : at + height]:
             if filled(row):

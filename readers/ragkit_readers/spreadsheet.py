@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,16 @@ def _rows(sheet: Any) -> list[list[str]]:
     with suppress(MergedCellsNotSupported):
         for (top, left), (bottom, right) in sheet.merged_cell_ranges:
             spans[top - first_row, left - first_column] = bottom - top + 1, right - left + 1
-    return unmerged([list(map(_text, row)) for row in sheet.to_python()], spans)
+    return unmerged(list(map(_texts, islice(sheet.iter_rows(), first_row, None))), spans)
+
+
+def _texts(row: list[object]) -> list[str]:
+    """Less the blanks at its end. One far note makes every row of a sheet that wide."""
+    end, unseen = 0, len(row) - row.count("")
+    while unseen:
+        unseen -= row[end] != ""
+        end += 1
+    return list(map(_text, row[:end]))
 
 
 def _text(cell: object) -> str:

@@ -1,6 +1,7 @@
 """Tables as text. Each row is one line that names its columns, so it makes sense in any chunk."""
 
 from collections.abc import Iterable
+from itertools import chain, repeat
 
 from ragkit_readers.headers import MAX_NAME, Row, filled, has_header, may_be_form
 from ragkit_readers.merges import Spans, unmerged
@@ -27,7 +28,7 @@ def document_table(rows: list[list[str]], spans: Spans, marked: int = 0, guess: 
 def table_text(rows: Iterable[Row], header: Row) -> str:
     body = [row for row in rows if "".join(row).strip()]
     names = [name.strip() if len(name) <= MAX_NAME else "" for name in header]
-    lines = [row_text(zip([*names, *[""] * (len(row) - len(names))], row, strict=False)) for row in body]
+    lines = [row_text(zip(chain(names, repeat("")), row, strict=False)) for row in body]
     used = {column for row in body for column, cell in enumerate(row[: len(names)]) if cell.strip()}
     if any(name.strip() and not (column in used and names[column]) for column, name in enumerate(header)):
         lines.insert(0, row_text(("", name) for name in header))  # or such a name would be lost
