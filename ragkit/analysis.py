@@ -25,6 +25,7 @@ _UNSPACED = (
 _PART = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]+"
 _RUN = regex.compile(rf"({_UNSPACED}+)|({_PART}(?:(?:_+|\.|::){_PART})*(?:\+\+|#(?!\w))?)", regex.V1)
 _JOINERS = regex.compile(r"[_.:+#]+")
+_MAX_JOINTS = 20
 _HUMPS = regex.compile(r"(?<=\p{Ll}{2})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})", regex.V1)
 # Accents, the optional vowel marks of Hebrew and Arabic, and invisible characters. Other marks are letters.
 _IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u0652\u0670\p{DI}]")
@@ -50,7 +51,8 @@ def query_terms(query: str) -> list[str]:
 
     A whole identifier counts once more for each joint, so that it outweighs its scattered parts.
     """
-    found = [term for term in terms(query) for _ in range(1 + len(_JOINERS.findall(term)))]
+    joints = ((term, len(_JOINERS.findall(term))) for term in terms(query))
+    found = [term for term, count in joints for _ in range(1 + min(count, _MAX_JOINTS))]
     return [term for term in found if term not in STOP_WORDS] or found
 
 

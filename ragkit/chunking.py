@@ -8,6 +8,7 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple, Protocol
 
+from ragkit.counts import check_count
 from ragkit.documents import Chunk, Document
 from ragkit.embedders import Embedder, MiniLM
 from ragkit.errors import InputError
@@ -21,7 +22,8 @@ _STRUCTURE = re.compile(
 )
 # Where a text may be cut, best first. Each match ends where the next piece starts.
 _BREAKS = [
-    re.compile(r"\n(?:[ \t\r]*+\n)++(?=\S)"),  # what is indented, such as a function's body, stays together
+    # What is indented, such as a function's body, stays together. To fail there would be to try each line.
+    re.compile(r"\n(?:[ \t\r]*+\n)++(?:(?=\S)|(?P<uncut>))"),
     re.compile(r"\n[ \t\r]*+\n\s*+"),
     re.compile(r"^\|.*+\n|\n(?=\|)", re.MULTILINE),  # a table's rows
     re.compile(
@@ -55,9 +57,7 @@ class TextChunker:
     version = 2  # raised when the same text would be cut differently, so that indexes catch up
 
     def __init__(self, max_tokens: int | None = None, *, embedder: Embedder | None = None) -> None:
-        if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
-            raise InputError(f"max_tokens must be a positive whole number, not {max_tokens!r}")
-        self.max_tokens = max_tokens
+        self.max_tokens = None if max_tokens is None else check_count("max_tokens", max_tokens, least=1)
         self.embedder = embedder or MiniLM()
 
     def split(self, document: Document) -> Iterator[Chunk]:
@@ -129,7 +129,8 @@ def _is_divisible(text: str, piece: _Piece) -> bool:
 def _open(text: str, piece: _Piece, limit: int) -> list[_Piece]:
     start, end, level = piece
     if level < len(_BREAKS):
-        cuts = [found.end() for found in _BREAKS[level].finditer(text, start, end) if found.end() < end]
+        breaks = _BREAKS[level].finditer(text, start, end)
+        cuts = [found.end() for found in breaks if found.end() < end and found.lastgroup != "uncut"]
     elif end - start > 1:
         cuts = [(start + end) // 2]
     else:

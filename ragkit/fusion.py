@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ragkit.counts import check_count
 from ragkit.filters import Where, parse
 from ragkit.records import Hit, Vectors
-from ragkit.store import Store, check_k
+from ragkit.store import Store
 
 VECTOR_WEIGHT = 0.65
 MIN_CANDIDATES = 50
@@ -22,7 +23,7 @@ def hybrid_search(store: Store, query: str, vector: ArrayLike, k: int = 10, wher
     The vector search runs twice. The second time, the query has moved towards the first fusion's best hits,
     which finds passages that resemble the answers more than they do the question.
     """
-    tree, depth = parse(where), max(check_k(k), MIN_CANDIDATES)
+    tree, depth = parse(where), max(check_count("k", k), MIN_CANDIDATES)
     if k == 0:
         return []
     by_words = _scaled(store.search_text(query, depth, tree), depth, 1 - VECTOR_WEIGHT)

@@ -1,6 +1,5 @@
 """The Store protocol, as a base class that checks input and supplies what can be derived."""
 
-import operator
 import os
 import re
 from abc import ABC, abstractmethod
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ragkit import metadata
+from ragkit.counts import check_count
 from ragkit.errors import FilterError, InputError, StoreError
 from ragkit.filters import MAX_VALUES, Filter, Where, parse
 from ragkit.records import Hit, Record, Vectors
@@ -24,7 +24,6 @@ __all__ = [
     "Settings",
     "Store",
     "check_dimension",
-    "check_k",
     "checked_vectors",
     "open_store",
     "without_secrets",
@@ -167,12 +166,12 @@ class Store(ABC):
 
     def search(self, vector: ArrayLike, k: int = 10, where: Where = None) -> list[Hit]:
         """The min(k, number of matches) nearest matching records, by cosine similarity."""
-        unit, tree, k = _unit(vector), parse(where), check_k(k)
+        unit, tree, k = _unit(vector), parse(where), check_count("k", k)
         return self._search(unit, k, tree) if k else []
 
     def search_text(self, query: str, k: int = 10, where: Where = None) -> list[Hit]:
         """The best `k` matching records that hold a word of the query, by BM25."""
-        query, tree, k = check_query(query), parse(where), check_k(k)
+        query, tree, k = check_query(query), parse(where), check_count("k", k)
         return self._search_text(query, k, tree) if k else []
 
     def optimize(self) -> None:  # noqa: B027
@@ -217,14 +216,6 @@ def store_class(location: Location) -> type[Store]:
 def without_secrets(location: str) -> str:
     """A URL's user, password and query may all hold one."""
     return re.sub(r"://(?:[^?]*@|[^=]*@)?([^?]*).*", r"://\1", location, count=1, flags=re.DOTALL)
-
-
-def check_k(k: int) -> int:
-    if type(k) is int and k >= 0:
-        return k
-    if isinstance(k, bool) or not isinstance(k, (int, np.integer)) or k < 0:
-        raise InputError(f"k must be a whole number, 0 or more, not {k!r}")
-    return operator.index(k)
 
 
 def check_query(query: str) -> str:

@@ -394,6 +394,8 @@ def test_sessions_are_managed_without_an_agent(storage):
             sessions.remove(**selectors)
     assert (sessions.clear(user="bo"), sessions.remove(agent="b"), sessions.count()) == (1, 1, 3)
     assert [len(sessions.messages(each)) for each in sessions.list()] == [0, 2, 2]
+    sessions.set_state(Session("a", "ana", "1", "team"), {})
+    assert [sessions.count(user="ana", agent="a", group=group) for group in (False, "team")] == [2, 1]
 
 
 def test_one_call_erases_a_user_from_history_runs_and_memory(tmp_path, embedder):

@@ -62,3 +62,8 @@ def test_the_terms_are_those_that_stores_recorded():
 @given(st.text("abAB1.,(_'", max_size=8))
 def test_the_shortcut_for_plain_words_changes_nothing(word):
     assert word_terms(word) == word_terms(word + "\u00ad")
+
+
+def test_an_endless_identifier_is_not_repeated_for_each_joint():
+    query = "x." * 5000 + "x"
+    assert query_terms(query).count(query) == 21

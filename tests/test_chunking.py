@@ -101,3 +101,8 @@ def test_chunks_never_outgrow_the_embedder():
 def test_an_impossible_size_is_refused(limit):
     with pytest.raises(InputError):
         split("some words", limit)
+
+
+def test_a_million_blank_lines_before_an_indented_one_are_passed_once():
+    chunks = TextChunker(embedder=WordEmbedder()).split(Document("a", "a" + "\n" * 10**6 + " b" * 30))
+    assert [chunk.text for chunk in chunks] == ["a", " ".join("b" * 30)]

@@ -111,3 +111,12 @@ def test_a_terminal_gets_a_progress_bar_and_no_codes_from_documents(tmp_path, do
 
 def test_the_version(capsys):
     assert (main(["--version"]), capsys.readouterr().out.split()[0]) == (0, "ragkit")
+
+
+def test_skipped_files_of_many_types_take_few_lines(ragkit, tmp_path):
+    (tmp_path / "logs").mkdir()
+    for n in range(100):
+        (tmp_path / "logs" / f"app.log.{n}").write_text("x")
+    _, out, err = ragkit("index", "logs")
+    assert (out, len(err.splitlines())) == ("100 skipped\n", 21)
+    assert "80 more, for other causes" in err

@@ -355,3 +355,41 @@ def test_documents_can_be_added_at_exit(tmp_path):
     """
     run = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
     assert (run.stdout, run.stderr) == ("True\nTrue\n", "")
+
+
+def test_one_copy_of_a_common_footer_gives_its_vector(embedder, monkeypatch):
+    def letter(n):
+        return Document(
+            str(n), f"# Letter\n\nNumber {n}\n\n# Legal\n\nConfidential\n\n# Office\n\nRoom {n % 2}"
+        )
+
+    with Index(":memory:", embedder=embedder) as index:
+        index.add(list(map(letter, range(200))))
+        fetched, get = [], index.store._records
+        monkeypatch.setattr(
+            index.store, "_records", lambda ids, vectors: fetched.extend(ids) or get(ids, vectors)
+        )
+        embedder.embedded.clear()
+        index.add(letter(200))
+        assert (embedder.embedded, len(fetched)) == (["# Letter\n\nNumber 200"], 2)
+        for record in index.store.scan(F("source") == "200", vectors=True):
+            assert record.vector.tolist() == embedder.embed([record.text])[0].tolist()
+
+
+def test_metadata_as_long_as_a_long_text_is_refused_by_name(embedder):
+    text = "Some words to say. " * 20_000
+    documents = [
+        Document("long", text, {"year": 2026, "html": text}),
+        Document("short", "Hi", {"html": text}),
+    ]
+    with Index(":memory:", embedder=embedder) as index:
+        report = index.add(documents)
+    assert report.added == ["short"]
+    assert "leave out the field 'html'" in report.failed["long"]
+
+
+def test_a_diagnosis_stays_short(embedder):
+    with Index(":memory:", embedder=embedder) as index:
+        index.add(Document("a", "text", {f"key{n}": n for n in range(5000)}))
+        notes = index.diagnose(" or ".join(f"zzz{n} == 1" for n in range(500)))
+    assert (len(notes), notes[0].count("key")) == (10, 50)

@@ -75,7 +75,7 @@ def test_a_long_turn_is_one_result_and_searchable_to_its_end(memory, embedder):
     assert max(map(embedder.count_tokens, embedder.embedded)) <= embedder.max_tokens
     assert "swordfish" in memory.render(found, 60)
     assert memory.forget(user="ana", id=found[0].id) == 1
-    assert memory.store.count() == 1
+    assert memory.store.count() == 2  # the other turn, and the session's counter
 
 
 def test_the_parts_of_a_long_turn_crowd_nothing_out(memory):
@@ -381,3 +381,32 @@ def test_a_memory_in_format_1_opens_whole(tmp_path, embedder):
         found = texts(memory.recall("Where has Ana moved?", user="ana", group="g"))
         assert (found[0], sorted(found[1:])) == (again.content, ["middle", "word " * 50])
         assert memory.forget(user="ana", id="m1") == 3
+
+
+def test_the_last_few_are_the_end_of_the_whole_list(memory, monkeypatch):
+    rng = random.Random(0)
+
+    def some_time():  # many share one
+        return MONDAY + timedelta(seconds=rng.choice([0, rng.randrange(10**7)]))
+
+    turns = [Message.user(f"turn {n} " * rng.choice([1, 1, 50]), created_at=some_time()) for n in range(700)]
+    memory.add(turns, user="ana")
+    say(memory, "newer, and another's", user="bo")
+    for n in range(60):
+        expires = rng.choice([None, timedelta(1)])
+        memory.remember(f"fact {n}", user="ana", key=str(n % 40), created_at=some_time(), expires=expires)
+    for history in (True, False):
+        everything = memory.list(user="ana", history=history)
+        for last in (0, 1, 30, 400, 9999):
+            assert memory.list(user="ana", history=history, last=last) == everything[::-1][:last][::-1]
+    assert 700 < memory.count(user="ana") == len(everything) < 740
+    read, scan = [], memory.store.scan
+    monkeypatch.setattr(memory.store, "scan", lambda where: read.extend(scan(where)) or read)
+    assert (len(memory.list(user="ana", last=5)), len(read) < 300) == (5, True)
+    with pytest.raises(InputError, match="last must be a whole number"):
+        memory.list(user="ana", last=-1)
+
+
+def test_forgetting_a_sessions_turns_one_by_one_leaves_no_record_of_it(memory):
+    memory.add([Message.user(id, id=id) for id in "ab"], user="ana", session="mon")
+    assert [(memory.forget(user="ana", id=id), memory.store.count()) for id in "ab"] == [(1, 2), (1, 0)]

@@ -24,6 +24,7 @@ from ragkit.agent.tools import BoundTool
 from ragkit.agent.turn import Parts, Turn
 from ragkit.agent.window import SlidingWindow, Window
 from ragkit.bridge import in_thread, iterate, wait_for
+from ragkit.counts import check_count
 from ragkit.errors import ApprovalRequired, BusyError, DecisionError, InputError
 from ragkit.filters import Where, every, parse_restriction, to_json
 from ragkit.messages import Message, check_name
@@ -218,8 +219,7 @@ class Agent:
                 hasattr(part, each) for each in methods
             ):
                 raise InputError(f"{name} must be an object with {', '.join(methods)}, not {part!r}")
-        if not isinstance(self.max_rounds, int) or self.max_rounds < 1:
-            raise InputError(f"max_rounds must be a positive whole number, not {self.max_rounds!r}")
+        check_count("max_rounds", self.max_rounds, least=1)
 
     def _storage(self) -> StorageLike:
         """It lists the sessions, so a history that outlived it could never be erased."""

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from ragkit import metadata
 from ragkit.agent.window import transcript
 from ragkit.bridge import call
-from ragkit.errors import InputError, ModelError
+from ragkit.counts import check_count
+from ragkit.errors import ModelError
 from ragkit.events import logger
 from ragkit.filters import Filter
 from ragkit.frames import framed, inert
@@ -59,8 +60,7 @@ class Retrieval:
     tool: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.k, int) or self.k < 1:
-            raise InputError(f"k must be a positive whole number, not {self.k!r}")
+        check_count("k", self.k, least=1)
 
 
 class Queries(BaseModel):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from ragkit.agent.reentry import is_own_turn
 from ragkit.bridge import call, wait_for
@@ -28,7 +28,8 @@ class Selectors(TypedDict, total=False):
     agent: str
     user: str
     session: str
-    group: str
+    group: str | Literal[False]
+    """False is the sessions outside any group."""
     since: Moment
     until: Moment
 
@@ -143,11 +144,15 @@ class Sessions:
             lease.delete()
 
 
-def _selected(selectors: Mapping[str, Any]) -> tuple[dict[str, str], list[datetime | None]]:
+def _selected(selectors: Mapping[str, Any]) -> tuple[dict[str, str | None], list[datetime | None]]:
     if unknown := selectors.keys() - Selectors.__annotations__.keys():
         raise InputError(f"sessions cannot be chosen by {min(unknown)!r}")
     period = {
         name: moment(name, selectors[name]) if name in selectors else None for name in ("since", "until")
     }
-    names = {name: check_name(name, value) for name, value in selectors.items() if name not in period}
+    names = {
+        name: None if name == "group" and value is False else check_name(name, value)
+        for name, value in selectors.items()
+        if name not in period
+    }
     return names, list(period.values())

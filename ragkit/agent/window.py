@@ -8,7 +8,8 @@ from itertools import dropwhile
 from typing import Any
 
 from ragkit.bridge import call
-from ragkit.errors import InputError, ModelError
+from ragkit.counts import check_count
+from ragkit.errors import ModelError
 from ragkit.frames import framed, inert
 from ragkit.messages import Message
 from ragkit.providers import Provider, as_provider
@@ -26,9 +27,7 @@ class Window(ABC):
 
     def __init__(self, max_tokens: int | None = None) -> None:
         if max_tokens is not None:
-            if not isinstance(max_tokens, int) or max_tokens < 0:
-                raise InputError(f"max_tokens must be a whole number, 0 or more, not {max_tokens!r}")
-            self.max_tokens = max_tokens
+            self.max_tokens = check_count("max_tokens", max_tokens)
 
     @abstractmethod
     def shrink(self, messages: list[Message], provider: Provider) -> Any:

@@ -40,6 +40,7 @@ ReaderOptions = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="Such as encoding=cp1252 or day_first=true.")
 ]
 DEFAULT_STORE = ".ragkit"
+_MAX_CAUSES = 20
 
 
 def index(
@@ -57,9 +58,12 @@ def index(
     with open_index(store, namespace, paths, embedder) as opened:
         report = update(opened, paths, metadata, options)
     typer.echo(report)
-    for cause, count in Counter(report.skipped.values()).most_common():
+    causes = Counter(report.skipped.values())
+    for cause, count in (listed := causes.most_common(_MAX_CAUSES)):
         example = next(source for source, its_cause in report.skipped.items() if its_cause == cause)
         warn(f"skipped {shortened(example)}{f' and {count - 1:,} more' * (count > 1)}: {cause}")
+    if others := causes.total() - sum(count for _, count in listed):
+        warn(f"skipped {others:,} more, for other causes")
     if report.failed:
         raise typer.Exit(1)
 

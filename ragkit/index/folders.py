@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class Selection:
 
     def files(self, shelf: Shelf, options: Mapping[str, Any] | None) -> list[FileSource]:
         """Each readable file once. The others are reported."""
-        named = set(self.paths)
+        named, is_mount = set(self.paths), cache(os.path.ismount)
         files = []
         for path in dict.fromkeys(self._candidates()):
             if text_problem(str(path)):
@@ -38,7 +39,7 @@ class Selection:
                 cause = f"unsupported type: no reader for {path.suffix or 'a file with no extension'}"
                 self.report.note(str(path), "failed" if path in named else "skipped", cause)
             else:
-                files.append(FileSource(path, shelf, options))
+                files.append(FileSource(path, shelf, options, is_mount))
         return files
 
     def _candidates(self) -> Iterator[Path]:
@@ -67,13 +68,13 @@ class Selection:
         seen = [*self.report.added, *self.report.updated, *self.report.unchanged]
         unseen = self.store.scan(where & ~SOURCE.any_of(seen[: self.store.max_filter_values]))
         mounts = {source_of(record): record.metadata[OWN]["mount"] for record in unseen}
-        deleted = []
+        unmounted, deleted = _unmounted(set(mounts.values()), set(folders)), []
         for name in sorted(mounts.keys() - {*seen, *self.report.failed, *self.report.skipped}):
             if not _is_gone(Path(name)):
                 self.report.note(
                     name, "skipped", "is hidden, ignored or out of reach; its indexed version stays"
                 )
-            elif _is_unmounted(mounts[name], folders):
+            elif mounts[name] in unmounted:
                 self.report.note(
                     name, "failed", f"{mounts[name]} is no longer mounted; its indexed version stays"
                 )
@@ -92,10 +93,10 @@ class Selection:
             return False
 
 
-def _is_unmounted(mount: str | None, folders: list[Path]) -> bool:
-    """Whether a drive that was mounted somewhere inside the folders is not there now."""
-    inside = mount is not None and any(folder in Path(mount).parents for folder in folders)
-    return inside and not os.path.ismount(str(mount))
+def _unmounted(mounts: set[str | None], folders: set[Path]) -> set[str]:
+    """The drives that were mounted somewhere inside the folders, and are not there now."""
+    inside = (mount for mount in mounts if mount and not folders.isdisjoint(Path(mount).parents))
+    return {mount for mount in inside if not os.path.ismount(mount)}
 
 
 def _is_gone(path: Path) -> bool:

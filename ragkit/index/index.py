@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any, Literal, get_args
 
 from ragkit.chunking import Chunker, TextChunker, fitted
+from ragkit.counts import check_count
 from ragkit.documents import Document
 from ragkit.embedders import EmbedderLike
 from ragkit.errors import InputError
@@ -22,13 +23,13 @@ from ragkit.index.readers import Shelf
 from ragkit.index.report import Report
 from ragkit.index.sources import PathLike, by_source, existing, resolve
 from ragkit.index.steps import Search, Step, refine
-from ragkit.index.summary import Summary, mismatches
+from ragkit.index.summary import MAX_NOTES, Summary, mismatches
 from ragkit.index.update import Update
 from ragkit.index.vectors import VectorSupply
 from ragkit.metadata import text_problem
 from ragkit.reader import Readers
 from ragkit.space import InSpace, Space
-from ragkit.store import Location, Store, check_k, check_query
+from ragkit.store import Location, Store, check_query
 
 Mode = Literal["hybrid", "vector", "keyword"]
 
@@ -113,7 +114,7 @@ class Index(InSpace):
         started = time.perf_counter()
         if mode not in get_args(Mode):
             raise InputError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
-        query, k = check_question(query), check_k(k)
+        query, k = check_question(query), check_count("k", k)
         listed: Any = paths if isinstance(paths, Iterable | None) and not isinstance(paths, str) else [paths]
         within = None if listed is None else layout.under(map(resolve, listed))
         tree = every([self._chunks, parse(where), within])
@@ -153,7 +154,8 @@ class Index(InSpace):
         """What in a filter can match nothing, for a field's name or type, among the chunks `within`."""
         tree, scope = parse(where), every([self._chunks, parse(within)])
         assert scope is not None
-        return [] if tree is None else list(dict.fromkeys(mismatches(self.store, scope, tree)))
+        notes = () if tree is None else mismatches(self.store, scope, tree)
+        return list(dict.fromkeys(islice(notes, MAX_NOTES)))
 
 
 def check_question(query: str) -> str:

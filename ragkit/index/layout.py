@@ -17,6 +17,7 @@ from ragkit.records import Hit, Record
 
 OWN = "_ragkit"
 NO_METADATA = "{}"
+_LARGE_METADATA, _MAX_COPIED = 10_000, 100_000_000
 
 SOURCE = F(f"{OWN}.source")
 FOLDERS = F(f"{OWN}.folders")
@@ -101,3 +102,13 @@ def check_metadata(given: Mapping[str, Any]) -> str:
     if reserved := [key for key in given if key.partition(".")[0] == OWN]:
         raise InputError(f"the metadata key {reserved[0]!r} is reserved for ragkit")
     return encoded
+
+
+def check_copies(fields: metadata.Metadata, chunks: int) -> None:
+    """Each chunk has a copy, so a field as long as the text takes room by the square of its length."""
+    if chunks > 1 and (size := len(metadata.encode(fields))) > max(_LARGE_METADATA, _MAX_COPIED / chunks):
+        largest = max(fields, key=lambda key: len(metadata.encode({key: fields[key]})))
+        raise InputError(
+            f"{size:,} bytes of metadata would be copied into each of {chunks:,} chunks: "
+            f"leave out the field {largest!r}, or index it as text"
+        )

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
@@ -25,6 +25,7 @@ class FileSource:
     shelf: Shelf
     options: Mapping[str, Any] | None
     """For its reader. None keeps those that it was given before."""
+    is_mount: Callable[[Path], bool]
 
     @property
     def name(self) -> str:
@@ -40,7 +41,7 @@ class FileSource:
 
     def state(self) -> Metadata:
         """What to store with it, besides its version."""
-        mount = next((str(folder) for folder in self.path.parents if os.path.ismount(folder)), None)
+        mount = next((str(folder) for folder in self.path.parents if self.is_mount(folder)), None)
         options = self.shelf.worth_keeping(file_type(self.path), self.options or {})
         return {"mount": mount} | ({"options": encode(options).decode()} if options else {})
 

@@ -4,6 +4,7 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from ragkit.records import Record
 from ragkit.store import Store
 
 _SAMPLE = 1_000  # records read to suggest a field's name or to learn its types
+_MAX_LISTED = 50
+MAX_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,13 @@ class Summary:
 
 def mismatches(store: Store, scope: Filter, where: Filter) -> Iterator[str]:
     """A sentence for each condition that no record could meet, for its field's name or type."""
+    known = cache(lambda: list(Summary.of(islice(store.scan(scope), _SAMPLE)).fields))
     for condition in dict.fromkeys(conditions(where)):
         name, present = condition.field, scope & F(condition.field).exists()
         if not store.count(present):
-            known = Summary.of(islice(store.scan(scope), _SAMPLE)).fields
-            close = difflib.get_close_matches(name.lower(), known, 1)
-            advice = (
-                f"did you mean {close[0]!r}?" if close else f"fields include: {', '.join(known) or 'none'}"
-            )
+            close = difflib.get_close_matches(name.lower(), known(), 1)
+            listed = ", ".join(known()[:_MAX_LISTED]) or "none"
+            advice = f"did you mean {close[0]!r}?" if close else f"fields include: {listed}"
             yield f"no chunk has a field {name!r}; {advice}"
         elif store.count(scope & condition):
             continue

@@ -8,7 +8,7 @@ from ragkit import metadata
 from ragkit.documents import Chunk, Document
 from ragkit.errors import EmbedderError, RagkitError, StoreError
 from ragkit.events import Outcome
-from ragkit.index.layout import NO_METADATA, OWN, SOURCE, digest, in_namespace, records_of
+from ragkit.index.layout import NO_METADATA, OWN, SOURCE, check_copies, digest, in_namespace, records_of
 from ragkit.index.report import Report
 from ragkit.index.sources import Source
 from ragkit.index.vectors import VectorSupply
@@ -107,12 +107,8 @@ class Update:
         if stored and same and (version, facts.get("modified"), stored.chunks) in stored.states:
             self.report.note(source.name, "unchanged")
             return None
-        pieces = [
-            (chunk, document.metadata)
-            for document in source.documents(metadata.decode(given))
-            for chunk in self.split(replace(document, text=metadata.storable(document.text)))
-            if chunk.text.strip()
-        ]
+        documents = source.documents(metadata.decode(given))
+        pieces = [(chunk, document.metadata) for document in documents for chunk in self._chunks(document)]
         if not pieces and not stored:
             self.report.note(source.name, "skipped", "has no text")
             return None
@@ -120,6 +116,12 @@ class Update:
         records = records_of(source.name, facts, state, pieces)
         # A file that was only touched is written again for its `modified`, but is not news.
         return _Change(source, given, records, "unchanged" if same else "updated" if stored else "added")
+
+    def _chunks(self, document: Document) -> list[Chunk]:
+        chunks = self.split(replace(document, text=metadata.storable(document.text)))
+        kept = [chunk for chunk in chunks if chunk.text.strip()]
+        check_copies(document.metadata, len(kept))
+        return kept
 
     def _write(self, changes: list[_Change]) -> None:
         records = _records(changes)

@@ -14,11 +14,12 @@ from ragkit.errors import InputError
 from ragkit.events import ChunksEmbedded, emit
 from ragkit.filters import Filter
 from ragkit.index.layout import OWN, TEXT_HASH
-from ragkit.records import Record, Vectors
+from ragkit.records import Hit, Record, Vectors
 from ragkit.store import Store, checked_vectors
 from ragkit.threads import started
 
 STEP = 256
+_FEW_COPIES = 30
 _TEXTS_PER_CORE = 16  # a fraction of a second, which is how long Ctrl-C waits
 
 
@@ -43,14 +44,13 @@ class VectorSupply:
 
     def save(self, where: Filter) -> None:
         """Keep these records' vectors: their text may turn up in another file after they are replaced."""
-        stored = self.store.scan(self.scope & where, vectors=True)
-        self._insert((_text_hash(record), record.vector) for record in stored)
+        self._keep(self.store.scan(self.scope & where, vectors=True))
 
     def order(self, records: Sequence[Record]) -> None:
         """Look up the vectors that are not in hand. The default model begins on the rest at once."""
         wanted = {_text_hash(record): record for record in records if record.text}
         for hashes in _in_steps(self._lacking(wanted), STEP):
-            self.save(TEXT_HASH.any_of(hashes))
+            self._look_up(hashes)
         for hashes in _in_steps(self._lacking(wanted), self._step):
             job = partial(self._embed, missing := [wanted[hash] for hash in hashes])
             order = _Order(missing, started(job, self._pool) if self._pool and len(missing) > 1 else job)
@@ -68,6 +68,20 @@ class VectorSupply:
     def release(self, records: Sequence[Record]) -> None:
         """Once they are in the store, where their vectors can be found again."""
         self.saved.executemany("DELETE FROM vectors WHERE hash = ?", zip(map(_text_hash, records)))
+
+    def _look_up(self, hashes: list[str]) -> None:
+        """A footer or a licence may be in thousands of records, of which one is enough."""
+        while hashes and (count := self.store.count(where := self.scope & TEXT_HASH.any_of(hashes))):
+            if count <= 2 * len(hashes) + _FEW_COPIES:
+                self.save(TEXT_HASH.any_of(hashes))
+                return
+            some = self.store.search(np.ones(self.embedder.dimension), len(hashes), where)
+            ids = {_text_hash(hit): hit.id for hit in some}
+            self._keep(self.store.get(ids.values(), vectors=True))
+            hashes = [hash for hash in hashes if hash not in ids] if ids else []
+
+    def _keep(self, stored: Iterable[Record]) -> None:
+        self._insert((_text_hash(record), record.vector) for record in stored)
 
     def _lacking(self, hashes: Iterable[str]) -> list[str]:
         query = "SELECT 1 FROM vectors WHERE hash = ?"
@@ -112,5 +126,5 @@ def _in_steps(hashes: list[str], size: int) -> list[list[str]]:
     return [hashes[start : start + size] for start in range(0, len(hashes), size)]
 
 
-def _text_hash(record: Record) -> str:
+def _text_hash(record: Record | Hit) -> str:
     return str(record.metadata[OWN]["text_hash"])

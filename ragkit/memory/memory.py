@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
+from ragkit.counts import check_count
 from ragkit.embedders import EmbedderLike
 from ragkit.errors import InputError
 from ragkit.events import MemoryChanged, Searched, emit
@@ -16,10 +17,11 @@ from ragkit.index.layout import check_metadata
 from ragkit.memory import layout, prompt
 from ragkit.memory.candidates import gather
 from ragkit.memory.facts import Facts, Statement
-from ragkit.memory.fields import CREATED_AT, EXPIRES_AT, KEY
+from ragkit.memory.fields import AUDIENCE, CREATED_AT, EXPIRES_AT, ID, KEY, PART
 from ragkit.memory.forgetting import ANY, Selector, forget, owned
 from ragkit.memory.items import Recalled, Remembered
-from ragkit.memory.layout import own, time_of
+from ragkit.memory.latest import latest
+from ragkit.memory.layout import own
 from ragkit.memory.question import Question
 from ragkit.memory.ranking import Ranked, rank, rerank
 from ragkit.memory.relatedness import is_related
@@ -29,7 +31,7 @@ from ragkit.memory.turns import MessageLike, Turns, worth_keeping
 from ragkit.messages import Moment, check_name, moment
 from ragkit.rerankers import Reranker
 from ragkit.space import InSpace, Space
-from ragkit.store import Location, Store, check_k
+from ragkit.store import Location, Store
 
 
 class Memory(InSpace):
@@ -124,7 +126,7 @@ class Memory(InSpace):
         if shared_only and group is None:
             raise InputError("shared_only needs a group")
         visible = Scope(user, agent, group).visible(shared_only=shared_only)
-        query, k = check_question(query), check_k(k)
+        query, k = check_question(query), check_count("k", k)
         present = _now("now", now)
         tree = every([visible, ~(EXPIRES_AT <= present), *_during(since, until), parse(where)])
         assert tree is not None
@@ -168,8 +170,7 @@ class Memory(InSpace):
 
         It is empty if the question was about nothing in the memory, unless `always`.
         """
-        if isinstance(max_tokens, bool) or not isinstance(max_tokens, int) or max_tokens < 0:
-            raise InputError(f"max_tokens must be a whole number, 0 or more, not {max_tokens!r}")
+        check_count("max_tokens", max_tokens)
         listed = builtins.list(found) if isinstance(found, Iterable) else [found]
         if not all(isinstance(item, Recalled) for item in listed):
             raise InputError("render takes the list that recall returned")
@@ -185,17 +186,21 @@ class Memory(InSpace):
         history: bool = False,
         agent: str | None = None,
         group: str | None = None,
+        last: int | None = None,
     ) -> builtins.list[Remembered]:
-        """All that the user wrote, oldest first. `history` adds superseded and expired facts."""
+        """What the user wrote, or its `last` few, oldest first. `history` adds facts that no longer hold."""
         named = {"session": session, "agent": agent, "group": group}
         mine = owned(user, **{name: value for name, value in named.items() if value is not None})
-        tree, now = every([mine, parse(where)]), time_of(datetime.now(UTC))
-        items = layout.items_of(self.store.scan(tree))
-        return [
-            item
-            for item in items
-            if history or not (item.superseded or (item.expires_at and time_of(item.expires_at) <= now))
-        ]
+        tree = every([mine, ID.exists() if history else _current(), parse(where)])
+        assert tree is not None
+        if last is None:
+            return layout.items_of(self.store.scan(tree))
+        items = layout.items_of(latest(self.store, tree, last := check_count("last", last)))
+        return items[max(0, len(items) - last) :]
+
+    def count(self, *, user: str) -> int:
+        """How many memories `list` has for the user."""
+        return self.store.count(owned(user) & _current() & ~PART.exists())
 
     def history(self, key: str, *, user: str) -> builtins.list[Remembered]:
         """Every fact that the user has had under `key`, oldest first."""
@@ -229,6 +234,10 @@ class Memory(InSpace):
         count = forget(self.store, self._facts, user, given)
         emit(MemoryChanged("forget", count, time.perf_counter() - started))
         return count
+
+
+def _current() -> Filter:
+    return AUDIENCE.exists() & ~(EXPIRES_AT <= datetime.now(UTC))
 
 
 def _optional(what: str, name: str | None) -> str | None:

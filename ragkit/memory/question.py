@@ -9,6 +9,7 @@ import regex
 from ragkit.analysis import STOP_WORDS, terms
 from ragkit.filters import Filter
 from ragkit.memory.fields import CREATED_AT, KIND
+from ragkit.memory.latest import latest
 from ragkit.memory.layout import own, time_of
 from ragkit.memory.periods import Period, period_in, whole
 from ragkit.memory.speakers import WORD, Speakers
@@ -72,9 +73,8 @@ class Question:
 def _latest_day(now: datetime, store: Store, visible: Filter) -> Period | None:
     """That of the last turn before the present conversation, which is taken to be the last hour."""
     earlier = visible & (KIND == "turn") & (CREATED_AT < now - timedelta(hours=1))
-    for days in (4**power for power in range(8)):
-        turns = store.scan(earlier & (CREATED_AT >= now - timedelta(min(days, now.toordinal() - 1))))
-        if latest := max((own(turn)["created_at"] for turn in turns), key=time_of, default=None):
-            midnight = datetime.fromisoformat(latest).replace(hour=0, minute=0, second=0, microsecond=0)
-            return Period(*whole("day", midnight), "")
+    times = (own(turn)["created_at"] for turn in latest(store, earlier, 1))
+    if last := max(times, key=time_of, default=None):
+        midnight = datetime.fromisoformat(last).replace(hour=0, minute=0, second=0, microsecond=0)
+        return Period(*whole("day", midnight), "")
     return None

@@ -101,8 +101,9 @@ class ChatRoutes:
 
     async def sessions(self, asked: Asked) -> dict[str, Any]:
         offset, limit = asked.page()
-        found = await in_thread(self.agent.sessions.list, agent=self.agent.name, user=asked.caller.user)
-        mine = [each for each in found if each.group == asked.caller.group][offset : offset + limit]
+        user, group = asked.caller.user, False if asked.caller.group is None else asked.caller.group
+        whose: dict[str, Any] = {"agent": self.agent.name, "user": user, "group": group}
+        mine = await in_thread(self.agent.sessions.list, limit=limit, offset=offset, **whose)
         keys = ("session", "created_at", "updated_at")
         return {"sessions": [{key: getattr(each, key) for key in keys} for each in mine]}
 

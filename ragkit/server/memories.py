@@ -17,11 +17,9 @@ class MemoryRoutes:
 
     async def newest_first(self, asked: Asked) -> dict[str, Any]:
         offset, limit = asked.page()
-        kept = await in_thread(self.memory.list, user=asked.caller.user)
-        return {
-            "memories": [item.to_dict() for item in kept[::-1][offset : offset + limit]],
-            "total": len(kept),
-        }
+        kept = await in_thread(self.memory.list, user=asked.caller.user, last=offset + limit)
+        total = await in_thread(self.memory.count, user=asked.caller.user)
+        return {"memories": [item.to_dict() for item in kept[::-1][offset:]], "total": total}
 
     async def forget(self, asked: Asked) -> dict[str, int]:
         count = await in_thread(self.memory.forget, user=asked.caller.user, id=asked.parameters["id"])

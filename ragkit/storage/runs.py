@@ -147,13 +147,13 @@ class Runs:
         with self.storage.transaction() as connection:
             return self._read(connection, id)
 
-    def list(self) -> list[RunInfo]:
-        query = _HOLDER.add_columns(runs.c.id, runs.c.created, runs.c.updated)
+    def list(self, statuses: Sequence[Status]) -> list[RunInfo]:
+        stored = runs.c.status.in_([*statuses, "running"])  # some of which have in fact stopped
+        query = _HOLDER.add_columns(runs.c.id, runs.c.created, runs.c.updated).order_by(runs.c.created)
         with self.storage.connection() as connection:
-            rows = connection.execute(
-                query.where(runs.c.workflow == self.workflow).order_by(runs.c.created)
-            ).all()
-        return [RunInfo(row.id, _status(row), _moment(row.created), _moment(row.updated)) for row in rows]
+            rows = connection.execute(query.where(runs.c.workflow == self.workflow, stored)).all()
+        found = (RunInfo(row.id, _status(row), _moment(row.created), _moment(row.updated)) for row in rows)
+        return [run for run in found if run.status in statuses]
 
     def prune(self, statuses: Sequence[Status], seconds: float) -> int:
         abandoned = (runs.c.status == "running") & (Now() - runs.c.updated > LEASE_SECONDS)

@@ -147,7 +147,10 @@ def _conditions(
     table: Table, names: Mapping[str, Any], period: Sequence[datetime | None]
 ) -> list[ColumnElement[bool]]:
     since, until = (at and (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp() for at in period)
-    conditions = [table.c[name] == value for name, value in names.items()]
+    columns: dict[str, ColumnElement[Any]] = dict(table.c.items())
+    if "user" in names:  # or SQLite takes the index of agents, and reads every user's rows
+        columns["agent"] = table.c.agent + ""
+    conditions = [columns[name] == value for name, value in names.items()]
     conditions += [table.c.updated >= since] if since is not None else []
     return conditions + ([table.c.updated < until] if until is not None else [])
 

@@ -63,6 +63,7 @@ class Execution:
         self._resources, self._listener = resources, listener
         self._journal = Journal(lease, progress, batches=plan.batch_writes)
         self._is_halting = self._is_cancelled = False
+        self._waiting = {task.request[0] for task in progress.tasks.values() if task.request}
 
     async def finish(self) -> State:
         started, id = time.perf_counter(), self._lease.id
@@ -229,10 +230,11 @@ class Execution:
 
     def _ask(self, task: Task, name: str, request: str) -> None:
         with self._journal.lock:
-            if any(each.request and each.request[0] == name for each in self._progress.tasks.values()):
+            if name in self._waiting:
                 raise WorkflowError(f"two interrupts wait with the id {name!r}: give each branch its own")
             if self._progress.result is None:
                 self._journal.record(["ask", task.id, name, request])
+                self._waiting.add(name)
 
     def _commit(
         self, tasks: list[Task], draft: Draft, following: list[Any], result: str | None

@@ -10,6 +10,7 @@ from typing import Any, Self, TypedDict, Unpack, get_args
 from pydantic import ValidationError
 
 from ragkit.bridge import briefly, finishing, in_thread, iterate, wait_for
+from ragkit.counts import check_count
 from ragkit.errors import InputError, WorkflowError
 from ragkit.messages import check_name
 from ragkit.plain_json import checked, dumps
@@ -67,8 +68,8 @@ class Workflow:
         for each in middleware:
             if isinstance(each, type) or not (hasattr(each, "before") or hasattr(each, "after")):
                 raise InputError(f"middleware is an object with before or after, not {each!r}")
-        if not all(isinstance(limit, int) and limit > 0 for limit in (max_steps, max_parallel)):
-            raise InputError("max_steps and max_parallel must be positive whole numbers")
+        check_count("max_steps", max_steps, least=1)
+        check_count("max_parallel", max_parallel, least=1)
         self.name = check_name("a workflow's name", name or graph.node_of[graph.starts[0].__name__].name)
         self._plan = Plan(
             self.name, graph, middleware, max_steps, max_parallel, keep_finished, batch_writes, on_unfinished
@@ -120,8 +121,7 @@ class Workflow:
 
     def runs(self, status: Status | None = None) -> list[RunInfo]:
         """Oldest first."""
-        wanted = get_args(Status) if status is None else _statuses(status)
-        return [run for run in self._runs.list() if run.status in wanted]
+        return self._runs.list(get_args(Status) if status is None else _statuses(status))
 
     def prune(self, older_than: timedelta = timedelta(0), status: Status | Iterable[Status] = "done") -> int:
         """Delete the runs that have had that status for so long, and return how many. Running ones stay."""
@@ -214,9 +214,8 @@ def _answers(id: str, waiting: dict[str, int], payload: Payload, options: Resumi
     elif payload is not None and len(waiting) == 1:
         given[next(iter(waiting))] = payload
     elif payload is not None:
-        advice = (
-            f"say which with interrupt=, of {', '.join(waiting)}" if waiting else "resume it with no payload"
-        )
+        some = ", ".join(list(waiting)[:20]) + ", ..." * (len(waiting) > 20)
+        advice = f"say which with interrupt=, of {some}" if waiting else "resume it with no payload"
         raise WorkflowError(f"run {id} waits at {len(waiting)} interrupts: {advice}")
     for name, answer in given.items():
         if name not in waiting:

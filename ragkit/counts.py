@@ -1,0 +1,13 @@
+"""The one check of an argument that says how many."""
+
+from numbers import Integral
+
+from ragkit.errors import InputError
+
+
+def check_count(name: str, given: int, least: int = 0) -> int:
+    """NumPy's integers are taken too."""
+    whole = type(given) is int or (isinstance(given, Integral) and not isinstance(given, bool))
+    if not whole or given < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {given!r}")
+    return int(given)
