@@ -2,8 +2,11 @@ import asyncio
 import threading
 import time
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -11,6 +14,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from ragkit import BusyError, Document, InputError, RagkitError, StorageError, WorkflowError, events
 from ragkit.telemetry import instrument
 from ragkit.workflow import Event, Middleware, Run, Start, State, Stop, Workflow
+from ragkit.workflow.branches import Branch
+from ragkit.workflow.progress import Progress, Task
 
 
 class Draft(Event):
@@ -450,3 +455,33 @@ def test_a_run_whose_event_has_changed_still_waits(storage):
     with pytest.raises(WorkflowError, match=r"Draft, whose fields have changed since: .*body"):
         Workflow([changed], storage=storage, name="write").resume("a", {})
     assert flow.resume("a", {}).result == "hello"
+
+
+@pytest.mark.parametrize("next_first", [False, True])
+def test_a_loop_that_forks_each_round_joins_in_order_and_is_stored_small(tmp_path, next_first):
+    def page(event: Start | Part, run: Run) -> list[Part | Square]:
+        n = getattr(event, "n", 0)
+        return [Square(n=n), *[Part(n=n + 1)] * (n < 2999)][:: -1 if next_first else 1]
+
+    def gather(squares: list[Square], run: Run) -> Stop:
+        run.interrupt({})
+        return Stop(result=[each.n for each in squares])
+
+    with Workflow([page, gather], storage=tmp_path / "runs.db") as flow:
+        id = flow.run().workflow_id
+    assert (tmp_path / "runs.db").stat().st_size < 1_500_000
+    with Workflow([page, gather], storage=tmp_path / "runs.db") as flow:
+        assert flow.resume(id, {}).result == sorted(range(3000), reverse=next_first)
+
+
+@given(st.lists(st.tuples(st.sampled_from([0, 40]), st.lists(st.integers(0, 2), max_size=4)), min_size=1))
+def test_branches_sort_part_and_are_stored_as_their_lists_of_places(ways):
+    paths, trunk = [[1] * start + rest for start, rest in ways], Branch()
+    tasks = {id: Task(id, "Part", None, trunk.below(path)) for id, path in enumerate(paths)}
+    progress = Progress.load(Progress({}, tasks).snapshot(), [])
+    assert [task.branch.places(0) for task in progress.tasks.values()] == paths
+    ids = [task.id for task in progress.in_order()]
+    assert ids == sorted(tasks, key=paths.__getitem__)
+    (joined,) = progress.apply(["step", ids, {}, [["Square", None]], None])
+    common = takewhile(lambda places: len(set(places)) == 1, zip(*paths, strict=False))
+    assert joined.branch.places(0) == [places[0] for places in common]

@@ -138,7 +138,7 @@ class Execution:
     def _join(self, ready: deque[list[Task]]) -> bool:
         """Make one join ready, if nothing else is left to do or to answer."""
         groups: dict[Node, list[Task]] = {}
-        for task in sorted(self._progress.tasks.values(), key=lambda task: (task.branch, task.id)):
+        for task in self._progress.in_order():
             groups.setdefault(self._node(task), []).append(task)
         if not groups or any(task.request for task in self._progress.tasks.values()):
             return False
@@ -146,7 +146,7 @@ class Execution:
         # first.
         downstream = self._plan.graph.downstream
         fed = {node for other in groups for node in downstream(other.gives) if node is not other}
-        ready.append(groups[min(groups, key=lambda node: (node in fed, -len(groups[node][0].branch)))])
+        ready.append(groups[min(groups, key=lambda node: (node in fed, -groups[node][0].branch.depth))])
         return True
 
     async def _branch(self, tasks: list[Task]) -> list[Task]:

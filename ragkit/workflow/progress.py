@@ -1,12 +1,16 @@
 """How far a run has got: a snapshot, and entries that change it. This is a stored format."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Self
 
 from ragkit.plain_json import dumps, loads
 from ragkit.storage.runs import Status
+from ragkit.workflow.branches import Branch, in_order
 from ragkit.workflow.state import Changes, State
+
+_LONG_START = 32
 
 Entry = list[Any]
 """The name of a method of Progress, then its arguments."""
@@ -20,8 +24,8 @@ class Task:
     kind: str
     event: str | None
     """None wakes a join for branches that gave it nothing."""
-    branch: list[int]
-    """Its place in each list of branches above it, which orders a join's events."""
+    branch: Branch = field(default_factory=Branch)
+    """It orders a join's events."""
     answers: list[str] = field(default_factory=list)
     effects: dict[str, str] = field(default_factory=dict)
     request: tuple[str, str] | None = None
@@ -42,17 +46,25 @@ class Progress:
     @classmethod
     def load(cls, snapshot: str, entries: Iterable[str]) -> Self:
         fields = loads(snapshot)
-        progress = cls(**fields | {"tasks": {task["id"]: Task(**task) for task in fields["tasks"]}})
+        tasks = {task.id: task for task in sorted(_loaded(fields["tasks"]), key=attrgetter("id"))}
+        progress = cls(**fields | {"tasks": tasks})
         for entry in entries:
             progress.apply(loads(entry))
         return progress
 
     def snapshot(self) -> str:
-        return dumps(vars(self) | {"tasks": list(map(vars, self.tasks.values()))})
+        return dumps(vars(self) | {"tasks": list(_stored(self.in_order()))})
+
+    def in_order(self) -> list[Task]:
+        """By branch, and then by age."""
+        tasks = list(self.tasks.values())
+        if len(tasks) > 1:
+            ranks = {branch: rank for rank, branch in enumerate(in_order(task.branch for task in tasks))}
+            tasks.sort(key=lambda task: (ranks[task.branch], task.id))
+        return tasks
 
     def state(self, id: str, status: Status) -> State:
-        waiting = sorted((task.branch, task.id, task.request) for task in self.tasks.values() if task.request)
-        requests = {name: loads(request) for _, _, (name, request) in waiting}
+        requests = {task.request[0]: loads(task.request[1]) for task in self.in_order() if task.request}
         values = {key: loads(text) for key, text in self.values.items()}
         return State(values, id, status, requests, loads(self.result or "null"))
 
@@ -62,10 +74,9 @@ class Progress:
     def _step(
         self, done: Sequence[int], changes: Changes, events: Sequence[Sequence[Any]], result: str | None
     ) -> list[Task]:
-        branch, *others = (self.tasks.pop(id).branch for id in done)
-        for other in others:  # a join is where its branches parted
-            while other[: len(branch)] != branch:
-                branch = branch[:-1]
+        branches = [self.tasks.pop(id).branch for id in done]
+        # A join is where its branches parted. They are in order, so the first and the last tell.
+        branch = branches[0].parting(branches[-1])
         for key, text in changes.items():
             if text is None:
                 self.values.pop(key, None)
@@ -78,7 +89,7 @@ class Progress:
         added = []
         for place, (kind, event) in enumerate(events):
             self.last_id += 1
-            added.append(Task(self.last_id, kind, event, [*branch, place] if len(events) > 1 else branch))
+            added.append(Task(self.last_id, kind, event, branch.child(place) if len(events) > 1 else branch))
             self.tasks[self.last_id] = added[-1]
         return added
 
@@ -95,6 +106,23 @@ class Progress:
             else:
                 task.answered, task.request = task.request[0], None
                 task.answers.append(payload)
+
+
+def _stored(tasks: list[Task]) -> Iterator[dict[str, Any]]:
+    """A branch is its list of places. Of a long start that the one before has too, only the length."""
+    for before, task in zip([None, *tasks], tasks, strict=False):
+        shared = task.branch.parting(before.branch).depth if before else 0
+        if shared > _LONG_START:
+            yield vars(task) | {"shared": shared, "branch": task.branch.places(shared)}
+        else:
+            yield vars(task) | {"branch": task.branch.places(0)}
+
+
+def _loaded(stored: list[dict[str, Any]]) -> Iterator[Task]:
+    branch = Branch()
+    for fields in stored:
+        branch = fields["branch"] = branch.above(fields.pop("shared", 0)).below(fields["branch"])
+        yield Task(**fields)
 
 
 _ENTRIES: dict[str, Any] = {

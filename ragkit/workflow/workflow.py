@@ -166,7 +166,7 @@ class Workflow:
             event = input if isinstance(input, Start) else starts[0]()
         except ValidationError:
             raise InputError(f"this workflow starts with an event: run({starts[0].__name__}(...))") from None
-        first = Task(0, type(event).__name__, encode(event), [])
+        first = Task(0, type(event).__name__, encode(event))
         progress = Progress({key: dumps(value) for key, value in values.items()}, {0: first})
         id = check_name("a run's id", options.get("id", uuid.uuid4().hex))
         return self._runs.create(id, progress.snapshot(), replace=options.get("replace", False)), progress
