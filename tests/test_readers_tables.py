@@ -7,6 +7,9 @@ import pytest
 import xlwt
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from odf import table
+from odf.opendocument import OpenDocumentSpreadsheet
+from odf.text import P
 
 from helpers import WordEmbedder
 from ragkit import Document, F, InputError, ReadError, TextChunker
@@ -422,3 +425,25 @@ def test_a_far_note_and_a_zero_at_the_end_of_a_row_are_kept(tmp_path):
     lines = list(SpreadsheetReader().read(path))[-1].text.splitlines()
     assert lines[-1] == "| team: red | name: n39 | left: 0"
     assert "| team: red | name: n28 | left: 0 | far" in lines
+
+
+def test_a_blank_form_does_not_fail_its_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.merge_cells("A1:C1")
+    book.create_sheet("Notes").append(["Call Ana."])
+    book.save(path := tmp_path / "a.xlsx")
+    assert [document.text for document in SpreadsheetReader().read(path)] == ["Notes\n\n| Call Ana."]
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    sheet, book = table.Table(name="People"), OpenDocumentSpreadsheet()
+    for values in ([], ["name", "age"], ["Zoë", 31]):
+        sheet.addElement(row := table.TableRow())
+        row.addElement(table.TableCell())
+        for value in values:
+            typed = {"valuetype": "float", "value": value} if value == 31 else {"valuetype": "string"}
+            row.addElement(cell := table.TableCell(**typed))
+            cell.addElement(P(text=value))
+    book.spreadsheet.addElement(sheet)
+    book.save(path := tmp_path / "a.ods")
+    assert [each.text for each in SpreadsheetReader().read(path)] == ["People\n\n| name: Zoë | age: 31"]

@@ -6,7 +6,7 @@ from typing import Any
 from ragkit.errors import InputError
 from ragkit.filters import And, Filter
 from ragkit.memory.facts import Facts
-from ragkit.memory.fields import AGENT, GROUP, ID, MESSAGE_ID, SESSION, SESSIONS, SOURCES, THREAD, USER
+from ragkit.memory.fields import AGENT, GROUP, ID, MESSAGE_ID, SESSION, SESSIONS, SOURCES, USER
 from ragkit.memory.layout import counter_id, own
 from ragkit.messages import check_name
 from ragkit.store import Store
@@ -40,18 +40,16 @@ def forget(store: Store, facts: Facts, user: str, selectors: dict[str, Any]) -> 
                 "name the session too, or give the memory's own id"
             )
         where = owned(user) & (ID.any_of(ids) | SOURCES.any_of(ids))
-    ids, threads, shared_slots = set(), set(), []
+    ids, counters, shared_slots = set(), set(), []
     for record in store.scan(where & ID.exists()):
         memory = own(record)
         ids.add(memory["id"])
         if "thread" in memory:
-            threads.add(memory["thread"])
+            counters.add(counter_id(memory["thread"]))
         elif memory.keys() >= {"group", "key", "audience"}:
             shared_slots.append(record)
     store.delete(where)
-    if "id" in selectors:  # a counter tells nothing while the user's other turns are there
-        threads = {thread for thread in threads if not store.count(owned(user) & (THREAD == thread))}
-    store.delete(ids=map(counter_id, threads))
+    store.delete(ids=counters)
     for slot in shared_slots:
         facts.hand_over(slot)
     store.purge()  # even if nothing went, since a call that was cut short may have left this undone

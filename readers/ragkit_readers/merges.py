@@ -44,14 +44,14 @@ def unmerged(rows: list[list[str]], spans: Spans, header_rows: int = 0) -> list[
     A header of several rows becomes one, and its upper rows are left empty. `header_rows` is how many
     the file marks as such.
     """
-    if not spans and header_rows < 2:
+    if not rows or (not spans and header_rows < 2):
         return rows
     width = max(map(len, rows), default=0)
     spans = {
         (at, left): size for (at, left), size in spans.items() if 0 <= at < len(rows) and 0 <= left < width
     }
     first = next((at for at, row in enumerate(rows) if filled(row) > 1), 0)
-    # Only a header needs the full width, which one far cell may have set.
+    # One far cell may have set the width. Only the rows that may be joined into a header need all of it.
     spanned = max((left + 1 for _, left in spans), default=0)
     widths = (width if at <= _MAX_HEADER_ROW or at == first else spanned for at in range(len(rows)))
     rows = [row + [""] * (wanted - len(row)) for row, wanted in zip(rows, widths, strict=True)]

@@ -1,7 +1,6 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -35,8 +34,7 @@ class SpreadsheetReader:
                 workbook = CalamineWorkbook.from_filelike(file)  # by its content, whatever its extension
                 for sheet in workbook.sheets_metadata:
                     if sheet.typ == SheetTypeEnum.WorkSheet:
-                        rows = _rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=True))
-                        for grid in Grid.each(rows, self.header, forms=True):
+                        for grid in Grid.each(_rows(workbook, sheet.name), self.header, forms=True):
                             yield from grid.table(path, sheet.name)
             except PasswordError as error:
                 raise encrypted(path) from error
@@ -46,24 +44,33 @@ class SpreadsheetReader:
                 raise ReadError(f"{path.name} is too large: {error}") from error
 
 
-def _rows(sheet: Any) -> list[list[str]]:
+def _rows(workbook: Any, name: str) -> list[list[str]]:
     from python_calamine import MergedCellsNotSupported
 
-    spans: Spans = {}
-    first_row, first_column = sheet.start or (0, 0)
-    with suppress(MergedCellsNotSupported):
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
-            spans[top - first_row, left - first_column] = bottom - top + 1, right - left + 1
-    return unmerged(list(map(_texts, islice(sheet.iter_rows(), first_row, None))), spans)
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in OpenDocument
+        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+    if sheet.start is None:
+        return []
+    first_row, first_column = sheet.start
+    spans: Spans = {
+        (top - first_row, left - first_column): (bottom - top + 1, right - left + 1)
+        for (top, left), (bottom, right) in merged
+    }
+    rows = islice(sheet.iter_rows(), first_row, None)
+    whole = next(rows)  # which keeps the sheet's width
+    return unmerged([list(map(_text, row)) for row in (whole, *map(_trimmed, rows))], spans)
 
 
-def _texts(row: list[object]) -> list[str]:
-    """Less the blanks at its end. One far note makes every row of a sheet that wide."""
+def _trimmed(row: list[object]) -> list[object]:
+    """One far note makes every row that wide. `count` passes over the blanks far sooner than a loop would."""
     end, unseen = 0, len(row) - row.count("")
     while unseen:
         unseen -= row[end] != ""
         end += 1
-    return list(map(_text, row[:end]))
+    return row[:end]
 
 
 def _text(cell: object) -> str:
