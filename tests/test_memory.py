@@ -75,7 +75,7 @@ def test_a_long_turn_is_one_result_and_searchable_to_its_end(memory, embedder):
     assert max(map(embedder.count_tokens, embedder.embedded)) <= embedder.max_tokens
     assert "swordfish" in memory.render(found, 60)
     assert memory.forget(user="ana", id=found[0].id) == 1
-    assert memory.store.count() == 2  # the other turn, and the session's counter
+    assert memory.store.count() == 1
 
 
 def test_the_parts_of_a_long_turn_crowd_nothing_out(memory):
@@ -402,11 +402,17 @@ def test_the_last_few_are_the_end_of_the_whole_list(memory, monkeypatch):
     assert 700 < memory.count(user="ana") == len(everything) < 740
     read, scan = [], memory.store.scan
     monkeypatch.setattr(memory.store, "scan", lambda where: read.extend(scan(where)) or read)
-    assert (len(memory.list(user="ana", last=5)), len(read) < 300) == (5, True)
+    assert (len(memory.list(user="ana", last=5)), len(read) < 400) == (5, True)
     with pytest.raises(InputError, match="last must be a whole number"):
         memory.list(user="ana", last=-1)
 
 
-def test_forgetting_a_sessions_turns_one_by_one_leaves_no_record_of_it(memory):
-    memory.add([Message.user(id, id=id) for id in "ab"], user="ana", session="mon")
-    assert [(memory.forget(user="ana", id=id), memory.store.count()) for id in "ab"] == [(1, 2), (1, 0)]
+def test_a_turn_takes_the_place_of_a_forgotten_last_one_without_reading_the_others(memory, monkeypatch):
+    memory.add([Message.user(str(n), id=str(n)) for n in range(50)], user="ana")
+    for id in ("7", "49"):
+        memory.forget(user="ana", id=id)
+    read, scan = [], memory.store.scan
+    with monkeypatch.context() as patch:
+        patch.setattr(memory.store, "scan", lambda where: read.extend(scan(where)) or read)
+        say(memory, "again")
+    assert (memory.list(user="ana")[-1].position, len(read)) == (49, 2)

@@ -20,6 +20,7 @@ CREATED_AT = F(f"{OWN}.created_at")
 MESSAGE_ID = F(f"{OWN}.message_id")
 THREAD = F(f"{OWN}.thread")
 """A session as its audience sees it: in a group, several users' turns are neighbours."""
+POSITION = F(f"{OWN}.position")
 PLACE = F(f"{OWN}.place")
 """The thread and the position as one value, by which neighbours are looked up."""
 PART = F(f"{OWN}.part")

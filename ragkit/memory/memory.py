@@ -195,7 +195,7 @@ class Memory(InSpace):
         assert tree is not None
         if last is None:
             return layout.items_of(self.store.scan(tree))
-        items = layout.items_of(latest(self.store, tree, last := check_count("last", last)))
+        items = layout.items_of(latest(self.store, tree, check_count("last", last), datetime.now(UTC)))
         return items[max(0, len(items) - last) :]
 
     def count(self, *, user: str) -> int:

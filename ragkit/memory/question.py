@@ -73,7 +73,7 @@ class Question:
 def _latest_day(now: datetime, store: Store, visible: Filter) -> Period | None:
     """That of the last turn before the present conversation, which is taken to be the last hour."""
     earlier = visible & (KIND == "turn") & (CREATED_AT < now - timedelta(hours=1))
-    times = (own(turn)["created_at"] for turn in latest(store, earlier, 1))
+    times = (own(turn)["created_at"] for turn in latest(store, earlier, 1, now))
     if last := max(times, key=time_of, default=None):
         midnight = datetime.fromisoformat(last).replace(hour=0, minute=0, second=0, microsecond=0)
         return Period(*whole("day", midnight), "")

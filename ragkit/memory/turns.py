@@ -13,7 +13,7 @@ from ragkit.documents import Document
 from ragkit.errors import InputError
 from ragkit.index.layout import check_metadata, digest
 from ragkit.memory import layout
-from ragkit.memory.fields import THREAD
+from ragkit.memory.fields import PART, POSITION, THREAD
 from ragkit.memory.items import Remembered
 from ragkit.memory.layout import counter_id, own
 from ragkit.memory.prompt import without_recalled
@@ -149,6 +149,9 @@ class Turns:
         ]
 
     def _past_the_last(self, thread: str) -> int:
-        return max(
-            (int(own(record)["position"]) + 1 for record in self._store.scan(THREAD == thread)), default=0
-        )
+        turns = (THREAD == thread) & ~PART.exists()
+        if not (count := self._store.count(turns)):
+            return 0
+        # Of so many positions one is at least this, unless two processes gave out the same.
+        last = list(self._store.scan(turns & (POSITION >= count - 1))) or self._store.scan(turns)
+        return max((int(own(record)["position"]) + 1 for record in last), default=0)
