@@ -22,7 +22,8 @@ _STRUCTURE = re.compile(
 )
 # Where a text may be cut, best first. Each match ends where the next piece starts.
 _BREAKS = [
-    # What is indented, such as a function's body, stays together. To fail there would be to try each line.
+    # What is indented, such as a function's body, stays together. Blank lines before it match as `uncut`,
+    # since a pattern that failed there would be tried again from each of them.
     re.compile(r"\n(?:[ \t\r]*+\n)++(?:(?=\S)|(?P<uncut>))"),
     re.compile(r"\n[ \t\r]*+\n\s*+"),
     re.compile(r"^\|.*+\n|\n(?=\|)", re.MULTILINE),  # a table's rows

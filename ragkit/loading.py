@@ -4,6 +4,7 @@ import importlib
 import os
 import pkgutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,12 @@ def library(name: str, error: type[RagkitError], needed_by: str = "this model") 
         return importlib.import_module(name)
     except ImportError as cause:
         raise error(f"{needed_by} needs: pip install {name.partition('.')[0].replace('_', '-')}") from cause
+
+
+def require(name: str, error: type[RagkitError]) -> None:
+    """Fail as `library` would, without the time that an import takes."""
+    if not (sys.modules.get(name) or find_spec(name)):
+        library(name, error)
 
 
 def users_own(name: str, error: type[RagkitError], kind: str) -> Any:

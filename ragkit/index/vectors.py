@@ -19,7 +19,7 @@ from ragkit.store import Store, checked_vectors
 from ragkit.threads import started
 
 STEP = 256
-_FEW_COPIES = 30
+_FEW_COPIES = 20
 _TEXTS_PER_CORE = 16  # a fraction of a second, which is how long Ctrl-C waits
 
 
@@ -72,13 +72,15 @@ class VectorSupply:
     def _look_up(self, hashes: list[str]) -> None:
         """A footer or a licence may be in thousands of records, of which one is enough."""
         while hashes and (count := self.store.count(where := self.scope & TEXT_HASH.any_of(hashes))):
-            if count <= 2 * len(hashes) + _FEW_COPIES:
-                self.save(TEXT_HASH.any_of(hashes))
+            if count <= _FEW_COPIES * len(hashes):
+                self._keep(self.store.scan(where, vectors=True))
                 return
-            some = self.store.search(np.ones(self.embedder.dimension), len(hashes), where)
+            # Any vector will do: unlike a scan, a search reads no more than it is asked for.
+            if not (some := self.store.search(np.ones(self.embedder.dimension), len(hashes), where)):
+                return
             ids = {_text_hash(hit): hit.id for hit in some}
             self._keep(self.store.get(ids.values(), vectors=True))
-            hashes = [hash for hash in hashes if hash not in ids] if ids else []
+            hashes = [hash for hash in hashes if hash not in ids]
 
     def _keep(self, stored: Iterable[Record]) -> None:
         self._insert((_text_hash(record), record.vector) for record in stored)

@@ -7,12 +7,11 @@ import re
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from ragkit.endpoints import failing_as
 from ragkit.errors import ModelError
-from ragkit.loading import library
+from ragkit.loading import library, require
 from ragkit.providers.base import Provider
 from ragkit.providers.types import Config, Request, Response
 
@@ -25,8 +24,7 @@ class SdkProvider(Provider):
     def __init__(
         self, model: str, *, config: Config | Mapping[str, Any] | None = None, **client: Any
     ) -> None:
-        if not find_spec(self._library):  # said now, and not after a folder has been indexed for it
-            library(self._library, ModelError)
+        require(self._library, ModelError)  # now, and not after a folder has been indexed for it
         self.model, self.config, self._arguments = model, Config().updated(config), client
         self._clients: dict[asyncio.AbstractEventLoop, Any] = {}
 

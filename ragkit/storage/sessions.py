@@ -150,7 +150,7 @@ def _conditions(
     columns: dict[str, ColumnElement[Any]] = dict(table.c.items())
     if "user" in names:  # or SQLite takes the index of agents, and reads every user's rows
         columns["agent"] = table.c.agent + ""
-    conditions = [columns[name] == value for name, value in names.items()]
+    conditions = [columns[name] == value for name, value in names.items()]  # None gives IS NULL
     conditions += [table.c.updated >= since] if since is not None else []
     return conditions + ([table.c.updated < until] if until is not None else [])
 

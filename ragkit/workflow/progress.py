@@ -75,7 +75,7 @@ class Progress:
         self, done: Sequence[int], changes: Changes, events: Sequence[Sequence[Any]], result: str | None
     ) -> list[Task]:
         branches = [self.tasks.pop(id).branch for id in done]
-        # A join is where its branches parted. They are in order, so the first and the last tell.
+        # A join is where its branches parted. It takes them `in_order`, so the first and the last tell.
         branch = branches[0].parting(branches[-1])
         for key, text in changes.items():
             if text is None:
