@@ -308,6 +308,23 @@ def test_postgres_indexes_its_commonest_ranges(postgres):
         assert indexed == [True, True, True, False, False]
 
 
+def test_postgres_looks_a_long_list_up_in_its_index_before_any_optimize(postgres):
+    records = [Record(f"{n:04}", "rare" if n == 7 else "common", {"n": n}) for n in range(9000)]
+    with (
+        open_store(f"{postgres.url}?collection=lists") as store,
+        open_store(":memory:") as local,
+        psycopg.connect(postgres.url, autocommit=True) as connection,
+    ):
+        for each in (store, local):
+            each.upsert(records, random_vectors(9000))
+        few, most = F("n").any_of(range(0, 9000, 50)), F("n").any_of(range(5, 8000))
+        plan = connection.execute(f"EXPLAIN SELECT id FROM ragkit_lists WHERE {condition(few)}")
+        assert "ragkit_lists:tokens" in str(plan.fetchall())
+        assert ids(store.scan(most)) == ids(records[5:8000])
+        ours, theirs = (each.search_text("rare", 1, most)[0].score for each in (store, local))
+        assert ours == pytest.approx(theirs, rel=1e-4)
+
+
 def test_the_stored_forms_have_not_changed():
     shadow = Shadow.of({"a": [0.1, 2, "2024-01-15T00:00:00.000001", True, {"b": None}]})
     keys = keys_of(shadow)

@@ -3,6 +3,8 @@
 from ragkit import Filter
 from ragkit_stores.server.shadows import Translator
 
+_SHORT_LIST = 8
+
 
 class _Sql(Translator[str]):
     def all_of(self, parts: list[str]) -> str:
@@ -14,7 +16,8 @@ class _Sql(Translator[str]):
     def holds(self, tokens: list[int], wanted: bool) -> str:
         listed = f"'{{{','.join(map(str, tokens))}}}'::int8[]"
         if wanted:
-            return f"tokens && {listed}"
+            # The planner adds up a guess for each value, and would compare every row with a long list.
+            return f"tokens && (SELECT {listed})" if len(tokens) > _SHORT_LIST else f"tokens && {listed}"
         if len(tokens) > 64:  # && would compare every pair, where ANY builds a hash table
             return f"NOT EXISTS (SELECT FROM unnest(tokens) token WHERE token = ANY({listed}))"
         return f"NOT tokens && {listed}"
@@ -29,3 +32,8 @@ def bound_value(name: str) -> str:
 
 def condition(where: Filter | None) -> str:
     return str(_Sql().translate(where))
+
+
+def has_long_list(condition: str) -> bool:
+    """If so, the planner cannot tell how many rows match."""
+    return "(SELECT" in condition

@@ -5,6 +5,7 @@ from typing import Any
 from psycopg import Connection
 
 from ragkit_stores.bm25 import K1, B
+from ragkit_stores.postgres.filters import has_long_list
 from ragkit_stores.postgres.nearest import Row
 from ragkit_stores.server.terms import query_counts
 
@@ -43,6 +44,8 @@ def rank(connection: Connection[Any], table: str, query: str, k: int, condition:
 
 
 def _estimated_rows(connection: Connection[Any], table: str, condition: str) -> int:
+    if has_long_list(condition):
+        return int(connection.execute(f"SELECT count(*) FROM {table} WHERE {condition}").fetchall()[0][0])
     ((explained,),) = connection.execute(
         f"EXPLAIN (FORMAT JSON) SELECT FROM {table} WHERE {condition}"
     ).fetchall()

@@ -2,9 +2,12 @@
 
 import struct
 from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import orjson
+from psycopg import Connection
 
 from ragkit import InputError
 from ragkit.records import Vectors
@@ -12,10 +15,10 @@ from ragkit.store import Batch
 from ragkit_stores.server.shadows import Shadow
 from ragkit_stores.server.terms import term_counts
 
-COLUMNS = "id, length, norm, tokens, bounds, embedding, terms, counts, text, metadata"
+_COLUMNS = "id, length, norm, tokens, bounds, embedding, terms, counts, text, metadata"
 
 _SIGNATURE, _END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
-_FIELD_COUNT = struct.pack(">h", len(COLUMNS.split()))
+_FIELD_COUNT = struct.pack(">h", len(_COLUMNS.split()))
 _SIZE, _FLOAT, _ARRAY_HEADER = struct.Struct(">i"), struct.Struct(">f"), struct.Struct(">5i")
 _INT8, _INT4 = (20, "q", 8), (23, "i", 4)
 _JSONB_VERSION = b"\x01"
@@ -33,30 +36,46 @@ def check(batch: Batch) -> None:
         raise InputError(f"pgvector holds up to dimension {_MAX_DIMENSION:,}, not {batch.vectors.shape[1]:,}")
 
 
-def copy_data(batch: Batch, directions: Vectors, norms: list[float]) -> Iterator[bytes]:
-    """In pieces, so that the server stores one while the next is made."""
+def insert(
+    connection: Connection[Any], table: str, batch: Batch, directions: Vectors, norms: list[float]
+) -> None:
+    rows = _rows(batch, directions, norms)
+    if len(norms) > 1:
+        _copy(connection, table, islice(rows, len(norms) - 1))
+    # GIN gathers new entries in a list, which speeds a load. But each search reads all of it, and the planner
+    # shuns the index meanwhile. So the last row has the list merged, if it is long.
+    connection.execute("SET LOCAL gin_pending_list_limit = '64kB'")
+    _copy(connection, table, rows)
+
+
+def _rows(batch: Batch, directions: Vectors, norms: list[float]) -> Iterator[bytes]:
     header, wire = struct.pack(">hh", directions.shape[1], 0), directions.astype(">f4")
-    pieces = [_SIGNATURE]
-    for row, (record, encoded) in enumerate(zip(batch.records, batch.encoded, strict=True), 1):
+    for record, encoded, norm, vector in zip(batch.records, batch.encoded, norms, wire, strict=True):
         shadow, counts = Shadow.of(record.metadata), term_counts(record.text)
-        pieces.append(_FIELD_COUNT)
+        pieces = [_FIELD_COUNT]
         for field in (
             record.id.encode(),
             _SIZE.pack(counts.total()),
-            _FLOAT.pack(norms[row - 1]),
+            _FLOAT.pack(norm),
             _array(shadow.tokens, *_INT8),
             _JSONB_VERSION + orjson.dumps(shadow.bounds),
-            header + wire[row - 1].tobytes(),
+            header + vector.tobytes(),
             _array(counts, *_INT8),
             _array(counts.values(), *_INT4),
             record.text.encode(),
             encoded,
         ):
             pieces += _SIZE.pack(len(field)), field
-        if not row % _ROWS_PER_WRITE:
-            yield b"".join(pieces)
-            pieces = []
-    yield b"".join([*pieces, _END])
+        yield b"".join(pieces)
+
+
+def _copy(connection: Connection[Any], table: str, rows: Iterator[bytes]) -> None:
+    """In pieces, so that the server stores one while the next is made."""
+    with connection.cursor().copy(f"COPY {table} ({_COLUMNS}) FROM STDIN (FORMAT BINARY)") as copy:
+        copy.write(_SIGNATURE)
+        while piece := b"".join(islice(rows, _ROWS_PER_WRITE)):
+            copy.write(piece)
+        copy.write(_END)
 
 
 def vector_text(vector: Vectors) -> str:

@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool
 
 from ragkit import Filter, Hit, Record, StoreError
+from ragkit.filters import AnyOf, conditions
 from ragkit.metadata import decode
 from ragkit.records import Vectors
 from ragkit.store import Batch
@@ -25,7 +26,7 @@ from ragkit_stores.server.store import ServerStore, cosine_hit, record_of
 
 T = TypeVar("T")
 
-_PAGE = 500
+_PAGE, _MAX_IDS = 500, 250_000
 _MAX_K = 2**31
 _DEFAULTS = {"connect_timeout": "10", "application_name": "ragkit", "client_encoding": "utf8"}
 # Every statement's plan depends on its filter, so none is prepared. That suits PgBouncer too.
@@ -182,11 +183,7 @@ class PostgresStore(ServerStore):
                     else connection.execute(f"DELETE FROM {self._table} WHERE {condition(where)}").rowcount
                 )
                 if vectors:
-                    with connection.cursor().copy(
-                        f"COPY {self._table} ({rows.COLUMNS}) FROM STDIN (FORMAT BINARY)"
-                    ) as copy:
-                        for piece in rows.copy_data(batch, *vectors):
-                            copy.write(piece)
+                    rows.insert(connection, self._table, batch, *vectors)
                 return gone
 
         def beside_others(connection: Connection[Any]) -> int:
@@ -221,12 +218,21 @@ class PostgresStore(ServerStore):
         return self._records("WHERE id = ANY(%s)", vectors, ids)
 
     def _scan(self, where: Filter | None, vectors: bool, after: str | None) -> Iterator[Record]:
-        clauses = f"WHERE {condition(where)} AND id > %s ORDER BY id LIMIT {_PAGE}"
-        while True:
-            yield from (page := self._records(clauses, vectors, after or ""))
-            if len(page) < _PAGE:
-                return
-            after = page[-1].id
+        matching, limit = condition(where), _PAGE
+        # Or the planner walks the ids in hope of a page of matches, which for a rare value is all of them.
+        has_values = where is not None and any(isinstance(each, AnyOf) for each in conditions(where))
+        order = "id || ''" if has_values else "id"
+        following = f"WHERE {matching} AND id > %s ORDER BY {order} LIMIT %s"
+        yield from (first := self._records(following, vectors, after or "", limit))
+        ids = [record.id for record in first]
+        # To find the next ids, Postgres may sort all that match. So it is asked for ever more at once.
+        while len(ids) == limit:
+            limit = min(8 * limit, _MAX_IDS)
+            ids = [id for (id,) in self._fetch(f"SELECT id FROM {self._table} {following}", ids[-1], limit)]
+            for start in range(0, len(ids), _PAGE):
+                # IS TRUE keeps the planner to the index of ids.
+                still = f"WHERE id = ANY(%s) AND ({matching}) IS TRUE ORDER BY id"
+                yield from self._records(still, vectors, ids[start : start + _PAGE])
 
     def _count(self, where: Filter | None) -> int:
         return int(self._fetch(f"SELECT count(*) FROM {self._table} WHERE {condition(where)}")[0][0])
