@@ -27,7 +27,16 @@ from ragkit import (
     Tool,
     tool,
 )
-from ragkit.agent import Calculator, Retrieval, Session, SlidingWindow, Summarise, ToolContext, Window
+from ragkit.agent import (
+    Calculator,
+    Retrieval,
+    Session,
+    SlidingWindow,
+    SqlMessageStore,
+    Summarise,
+    ToolContext,
+    Window,
+)
 from ragkit.agent.tools import BoundTool
 from ragkit.cli import main
 from ragkit.filters import from_json, to_json
@@ -488,3 +497,18 @@ def test_a_collection_may_be_named_as_the_agents_tables_are(postgres, embedder):
         with Agent(ScriptedProvider(["Hello"]), memory=memory, storage=postgres.url) as agent:
             agent.chat("Hi", user="ana")
         assert len(memory.list(user="ana")) == 2
+
+
+def test_neither_a_huge_message_nor_a_long_import_is_too_much_to_summarise(storage):
+    summariser = ScriptedProvider(f"gist {n}" for n in range(9))
+    agent = Agent(ScriptedProvider(["ok"] * 9), storage=storage, window=Summarise(3000, summariser))
+    imported = [Message.user(f"old {n} " + "word " * 30) for n in range(5000)]
+    SqlMessageStore(storage).save(Session("agent", "ana", "default").id, imported)
+    for said in ("I am Ana.", "Start " + "word " * 120_000 + "end.", "Hi"):
+        agent.chat(said, user="ana")
+    first, second = seen(summariser, 0), seen(summariser, 1)
+    assert ("old 4900 " in first, "old 0 " in first) == (True, False)
+    assert all(
+        part in second for part in ("summary: gist 0", "I am Ana.", "Start word", " [...] ", "word end.")
+    )
+    assert max(len(first), len(second)) < 20_000

@@ -18,6 +18,7 @@ _SUMMARISE = (
     "Summarise the conversation for an assistant that will go on with it. Keep names, numbers, decisions, "
     "what the user wants and what is still open. Write at most {words} words, and nothing but the summary."
 )
+_LEAST_TO_SUMMARISE, _SHORT_MESSAGE = 2_000, 200  # tokens
 
 
 class Window(ABC):
@@ -65,12 +66,34 @@ class Summarise(Window):
     async def shrink(self, messages: list[Message], provider: Provider) -> list[Message]:
         kept = self.latest(messages, self.max_tokens // 2)
         instruction = Message.system(_SUMMARISE.format(words=max(50, self.max_tokens // 12)))
-        summary = await provider.achat(
-            [instruction, Message.user(transcript(messages[: len(messages) - len(kept)]))]
-        )
+        older = self._abridged(messages[: len(messages) - len(kept)])
+        summary = await provider.achat([instruction, Message.user(transcript(older))])
         if not summary.text.strip():
             raise ModelError(f"the model {provider.model} wrote an empty summary")
         return [Message.system(summary.text), *kept]
+
+    def _abridged(self, messages: list[Message]) -> list[Message]:
+        """What the model can surely read, or one huge message would fail every later turn.
+
+        The longest messages lose their middles first, and then the oldest are left out.
+        """
+        room = longest = 2 * max(self.max_tokens, _LEAST_TO_SUMMARISE)
+        sized = [(each, self.count_tokens(each)) for each in messages if not is_summary(each)]
+        while longest > _SHORT_MESSAGE and sum(min(size, longest) for _, size in sized) > room:
+            longest = longest * 3 // 4
+        latest = []
+        for message, size in reversed(sized):
+            if (room := room - min(size, longest)) < 0:
+                break
+            latest.append(message if size <= longest else _clipped(message, longest / size))
+        return [*filter(is_summary, messages), *reversed(latest)]
+
+
+def _clipped(message: Message, share: float) -> Message:
+    text = _as_text(message)
+    end = max(1, int(len(text) * share / 2))
+    role = "assistant" if message.role == "tool_call" else message.role
+    return replace(message, role=role, content=f"{text[:end]} [...] {text[-end:]}")
 
 
 async def shrunk(window: Window, messages: list[Message], provider: Provider) -> list[Message]:
