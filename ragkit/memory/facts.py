@@ -100,8 +100,9 @@ class Facts:
         facts = own(slot)
         same = Scope(facts["user"], facts.get("agent"), facts["group"]).place() & (KEY == facts["key"])
         if not self._store.get([slot.id]):
-            for other in self._store.scan(same & (WORDING == facts["wording"]), vectors=True):
-                self._make_current(other, own(other)["created_at"])
+            others = self._store.scan(same & (WORDING == facts["wording"]), vectors=True)
+            if newest := max(others, key=lambda other: time_of(own(other)["created_at"]), default=None):
+                self._make_current(newest, own(newest)["created_at"])
 
     def _make_current(self, fact: Record, since: str) -> Remembered:
         slot = _slot(fact, Scope(own(fact)["user"], own(fact).get("agent"), own(fact).get("group")), since)

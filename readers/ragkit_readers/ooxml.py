@@ -72,7 +72,7 @@ def text_of(element: Any) -> str:
             pieces.append("^" * (raised and not was_raised) + (node.text or ""))
         elif description := node.get("descr"):
             pieces.append(f" {description} ")
-    return re.sub(r"\s*\n\s*", "\n", "".join(pieces)).strip()
+    return "\n".join(filter(None, map(str.strip, "".join(pieces).split("\n"))))
 
 
 def _is_raised_number(text: Any) -> bool:
