@@ -145,10 +145,11 @@ def growth(conversations: list[Conversation]) -> None:
         recall = partial(memory.recall, user="ana")
         times = [timed(recall, asked.question)[1] for asked in own.questions * 2][len(own.questions) :]
         adding = [timed(memory.add, Message.user(f"Note {n} of {label}"), user="ana")[1] for n in range(30)]
-        _, forgetting = timed(memory.forget, user="ana", id=recall("Note")[0].id)
+        first, *later = (timed(memory.forget, user="ana", id=note.id)[1] for note in recall("Note", k=6))
         print(
             f"{label:22} {memory.store.count():8,} records   recall {median(times):.1f} ms, "
-            f"p99 {np.percentile(times, 99):.1f}   add {median(adding):.1f} ms   forget {forgetting:.0f} ms",
+            f"p99 {np.percentile(times, 99):.1f}   add {median(adding):.1f} ms   "
+            f"forget {median(later):.0f} ms, the first {first:.0f}",
             flush=True,
         )
 

@@ -155,6 +155,7 @@ def memory(timed, texts):
         timed("render", lambda: opened.render(found, always=True), 20)
         timed("history", lambda: opened.history("code", user="ana"), 5)
         timed("list", lambda: opened.list(user="ana"))
+        timed("list the last 20", lambda: opened.list(user="ana", last=20), 5)
         timed("export", lambda: opened.export(user="ana"))
         timed("forget one", lambda: opened.forget(user="ana", id=found[0].id))
         timed("forget the user", lambda: opened.forget(user="ana"))
