@@ -4,15 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ragkit.errors import FilterError
-from ragkit.filters.evaluate import (
-    Reading,
-    ValueType,
-    conditions,
-    equality_reading,
-    evaluate,
-    range_reading,
-    readings,
-)
+from ragkit.filters.evaluate import conditions, evaluate
 from ragkit.filters.from_dict import from_dict
 from ragkit.filters.from_text import from_text
 from ragkit.filters.stored import from_json, to_json
@@ -30,6 +22,7 @@ from ragkit.filters.tree import (
     Range,
     every,
 )
+from ragkit.filters.values import Reading, ValueType, equality_reading, range_reading, readings
 
 __all__ = [
     "MAX_VALUES",

@@ -2,40 +2,13 @@
 
 import operator
 from collections.abc import Iterator, Mapping
-from datetime import date
-from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from ragkit.filters.tree import And, AnyOf, Condition, Exists, Filter, Junction, Not, Or, Range
-from ragkit.metadata import Scalar, instant, leaves
-
-ValueType = Literal["boolean", "number", "string", "date"]
-Reading = tuple[ValueType, Any]
+from ragkit.filters.values import Reading, range_reading, readings
+from ragkit.metadata import leaves
 
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-
-
-def readings(stored: object) -> list[Reading]:
-    """What a stored value can be compared as. A date is both its text and its instant."""
-    if isinstance(stored, str):
-        moment = instant(stored)
-        return [("string", stored)] if moment is None else [("string", stored), ("date", moment)]
-    if isinstance(stored, (int, float)):
-        return [("boolean" if isinstance(stored, bool) else "number", stored)]
-    if isinstance(stored, date):
-        return [("string", stored.isoformat()), ("date", instant(stored))]
-    return []
-
-
-def equality_reading(operand: Scalar) -> Reading:
-    """What an operand of equality is compared as: a string is always text."""
-    return ("string", operand) if isinstance(operand, str) else readings(operand)[-1]
-
-
-@lru_cache(256)  # a store may ask for each of its segments
-def range_reading(bound: Scalar) -> Reading:
-    """What the bound of a range is compared as: a string is an instant."""
-    return readings(bound)[-1]
 
 
 def evaluate(where: Filter, metadata: Mapping[str, Any]) -> bool:
@@ -48,8 +21,8 @@ def evaluate(where: Filter, metadata: Mapping[str, Any]) -> bool:
             return not evaluate(child, metadata)
         case Exists(field):
             return any(name == field for name, _ in leaves(metadata))
-        case AnyOf(field, values):
-            return not _stored(field, metadata).isdisjoint(map(equality_reading, values))
+        case AnyOf(field):
+            return not _stored(field, metadata).isdisjoint(where.readings)
         case Range(field, comparison, bound):
             wanted, limit = range_reading(bound)
             compare = _COMPARE[comparison]

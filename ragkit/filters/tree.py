@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import ClassVar, Literal, NoReturn
 
 from ragkit.errors import FilterError
+from ragkit.filters.values import Reading, equality_reading
 from ragkit.metadata import Scalar, instant, scalar_problem, text_problem
 
 MAX_DEPTH = 64
@@ -73,6 +75,10 @@ class AnyOf(Condition):
             raise FilterError(f"the list for {self.field!r} has more than {MAX_VALUES:,} values")
         for value in self.values:
             _check_operand(self.field, value)
+
+    @cached_property
+    def readings(self) -> frozenset[Reading]:
+        return frozenset(map(equality_reading, self.values))
 
     def __eq__(self, other: object) -> bool:
         # Python holds that True == 1, and filters do not.
