@@ -17,6 +17,7 @@ from chromadb.errors import ChromaError, NotFoundError
 
 from ragkit import Filter, Hit, Record, StoreError
 from ragkit.analysis import query_terms
+from ragkit.filters import matches
 from ragkit.records import Vectors
 from ragkit.store import Batch
 from ragkit_stores.chroma import keywords
@@ -154,12 +155,12 @@ class ChromaStore(ServerStore):
                 count += len(found)
         return count
 
-    def _pages(self, ids: list[str], include: list[str], **selection: Any) -> Iterator[Any]:
+    def _pages(self, ids: list[str], include: list[str]) -> Iterator[Any]:
         for start in range(0, len(ids), _PAGE):
-            yield self._ask("get", ids=ids[start : start + _PAGE], include=include, **selection)
+            yield self._ask("get", ids=ids[start : start + _PAGE], include=include)
 
-    def _get(self, ids: list[str], vectors: bool, **selection: Any) -> Iterator[Record]:
-        for page in self._pages(ids, ["metadatas", *["embeddings"] * vectors], **selection):
+    def _get(self, ids: list[str], vectors: bool) -> Iterator[Record]:
+        for page in self._pages(ids, ["metadatas", *["embeddings"] * vectors]):
             for row in sorted(range(len(page["ids"])), key=page["ids"].__getitem__):
                 text, encoded, norm = orjson.loads(page["metadatas"][row]["record"])
                 yield record_of(
@@ -170,7 +171,11 @@ class ChromaStore(ServerStore):
         """In order of id. Chroma pages by offset, which a deletion would shift, so all ids come first."""
         if (matching := self._filter(where)) is not None:
             ids = sorted(id for id in self._ids(**matching) if id > (after or ""))
-            yield from self._get(ids, vectors, **matching)
+            yield from self._still_matching(ids, vectors, where)
+
+    def _still_matching(self, ids: list[str], vectors: bool, where: Filter | None) -> Iterator[Record]:
+        """One may have changed. Given ids and a filter, Chroma would read the collection for each id."""
+        return (record for record in self._get(ids, vectors) if matches(where, record.metadata))
 
     def _matching_ids(self, where: Filter) -> list[str]:
         return [] if (matching := self._filter(where)) is None else self._ids(**matching)
@@ -196,7 +201,7 @@ class ChromaStore(ServerStore):
             if page["ids"]:
                 cosines = np.clip(page["embeddings"] @ unit_vector, -1, 1).tolist()
                 scores.update(zip(page["ids"], cosines, strict=True))
-        return self._hits(dict(sorted(scores.items(), key=lambda item: -item[1])), k, matching)
+        return self._hits(dict(sorted(scores.items(), key=lambda item: -item[1])), k, where)
 
     def _approximately(self, vector: Vectors, k: int, matching: dict[str, Any]) -> list[Hit]:
         found = self._ask(
@@ -224,11 +229,11 @@ class ChromaStore(ServerStore):
             id: text for page in pages for id, text in zip(page["ids"], page["documents"], strict=True)
         }
         usual = fmean([text.count(" ") - 1 for text in sample["documents"]] or [1])
-        return self._hits(keywords.rank(wanted, documents, size, usual), k, matching)
+        return self._hits(keywords.rank(wanted, documents, size, usual), k, where)
 
-    def _hits(self, best_first: dict[str, float], k: int, matching: dict[str, Any]) -> list[Hit]:
+    def _hits(self, best_first: dict[str, float], k: int, where: Filter | None) -> list[Hit]:
         ids = list(islice(best_first, min(k, len(best_first))))
-        found = {record.id: record for record in self._get(ids, False, **matching)}
+        found = {record.id: record for record in self._still_matching(ids, False, where)}
         return [Hit(id, found[id].text, found[id].metadata, best_first[id]) for id in ids if id in found]
 
 
