@@ -416,3 +416,13 @@ def test_a_turn_takes_the_place_of_a_forgotten_last_one_without_reading_the_othe
         patch.setattr(memory.store, "scan", lambda where: read.extend(scan(where)) or read)
         say(memory, "again")
     assert (memory.list(user="ana")[-1].position, len(read)) == (49, 2)
+
+
+def test_a_groups_forgotten_fact_passes_to_whoever_stated_it_last(memory):
+    for hours, user in enumerate(["bo", "cy", "di", "ed", "ana"]):
+        memory.remember(
+            "In Rome", user=user, group="team", key="office", created_at=MONDAY + timedelta(hours=hours)
+        )
+    for gone, heir in (("ana", "ed"), ("ed", "di"), ("di", "cy")):
+        memory.forget(user=gone)
+        assert [item.user for item in memory.recall("Rome", user="bo", group="team")] == [heir]
