@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -81,6 +82,7 @@ class Anthropic(SdkProvider):
     def _assembled(self, events: list[dict[str, Any]]) -> dict[str, Any] | None:
         blocks: dict[int, dict[str, Any]] = {}
         body: dict[str, Any] = {"usage": {}}
+        deltas: dict[tuple[int, str], list[str]] = defaultdict(list)
         for event in events:
             counts = event.get("message", event).get("usage") or {}  # each is the total so far
             body["usage"] |= {name: count for name, count in counts.items() if count is not None}
@@ -89,11 +91,12 @@ class Anthropic(SdkProvider):
             elif event["type"] == "content_block_start":
                 blocks[event["index"]] = dict(event["content_block"])
             elif event["type"] == "content_block_delta":
-                block = blocks[event["index"]]
                 for name in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
-                    block[name] = block.get(name, "") + event["delta"][name]
+                    deltas[event["index"], name].append(event["delta"][name])
             elif event["type"] == "message_delta":
                 body |= event["delta"]
+        for (index, name), texts in deltas.items():
+            blocks[index][name] = blocks[index].get(name, "") + "".join(texts)
         for block in blocks.values():
             if pieces := block.pop("partial_json", None):
                 block["input"] = pieces

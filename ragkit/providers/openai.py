@@ -75,10 +75,12 @@ class OpenAI(SdkProvider):
             call, function = by_index.get(piece.get("index")), piece.get("function") or {}
             # Some servers give every call the same index, or none.
             if call is None or piece.get("id") not in (None, "", call.get("id")):
-                calls.append(call := piece | {"function": {"name": "", "arguments": ""}})
+                calls.append(call := piece | {"function": {"name": "", "arguments": []}})
                 by_index[piece.get("index")] = call
             call["function"]["name"] = call["function"]["name"] or function.get("name")
-            call["function"]["arguments"] += function.get("arguments") or ""
+            call["function"]["arguments"].append(function.get("arguments") or "")
+        for call in calls:
+            call["function"]["arguments"] = "".join(call["function"]["arguments"])
         message = {"content": "".join(filter(None, map(self._text_of, events))), "tool_calls": calls}
         usage = next((event["usage"] for event in reversed(events) if event.get("usage")), None)
         return {"choices": [{"message": message, "finish_reason": reasons[-1]}], "usage": usage}
