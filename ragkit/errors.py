@@ -1,6 +1,10 @@
 """Every error that a user can cause is a RagkitError whose message names the cause."""
 
+from collections.abc import Collection
+from itertools import islice
 from typing import Any
+
+_MAX_LISTED = 20
 
 
 class RagkitError(Exception):
@@ -74,3 +78,8 @@ class ApprovalRequired(RagkitError):
 
     def __str__(self) -> str:
         return "a tool call needs approval: see .state.pending, then resume(decisions, output=...)"
+
+
+def some_of(items: Collection[object]) -> str:
+    """The first of them, for a message."""
+    return ", ".join(map(str, islice(items, _MAX_LISTED))) + ", ..." * (len(items) > _MAX_LISTED)

@@ -151,19 +151,59 @@ def test_a_pdfs_outline_gives_headings_across_pages(tmp_path, index):
     assert [each.get("heading") for each in found] == [None, "Apples", "Pears", "Pears", "Plums"]
 
 
-def test_a_pdfs_filled_fields_are_read(tmp_path):
-    fields = ["/FT/Tx/T(f1)/TU(Name)/V<FEFF005A006F00EB>", "/FT/Tx/T(Empty)", "/FT/Btn/T(No)/V/Off/AS/Off"]
-    fields.append("/FT/Btn/T(Agreed)/V/Yes/AS/Yes/AP<</N<</Yes 3 0 R>>>>")
-    listed = "[4 0 R 5 0 R 6 0 R 7 0 R]"
-    objects = [
-        f"/Type/Catalog/Pages 2 0 R/AcroForm<</Fields{listed}>>",
-        "/Type/Pages/Kids[3 0 R]/Count 1",
-        f"/Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Annots{listed}",
-        *(f"/Type/Annot/Subtype/Widget/Rect[0 0 9 9]{field}" for field in fields),
-    ]
+WIDGET = "/Type/Annot/Subtype/Widget/Rect[0 0 9 9]"
+
+
+def write_form(path, pages, *, listed=True):
+    """A page's field is a widget's entries, or a parent's and then those of its widgets."""
+    objects, tops, kids = ["", ""], [], []
+
+    def add(entries):
+        objects.append(entries)
+        return f"{len(objects)} 0 R"
+
+    for fields in pages:
+        widgets = []
+        for parent, *children in ([field] if isinstance(field, str) else field for field in fields):
+            tops.append(add(WIDGET + parent))
+            number, own = len(objects), [add(f"{WIDGET}/Parent {tops[-1]}{each}") for each in children]
+            if own:
+                objects[number - 1] = f"{parent}/Kids[{' '.join(own)}]"
+            widgets += own or tops[-1:]
+        kids.append(add(f"/Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Annots[{' '.join(widgets)}]"))
+    objects[0] = "/Type/Catalog/Pages 2 0 R" + f"/AcroForm<</Fields[{' '.join(tops)}]>>" * listed
+    objects[1] = f"/Type/Pages/Kids[{' '.join(kids)}]/Count {len(kids)}"
     body = "".join(f"{n} 0 obj<<{each}>>endobj\n" for n, each in enumerate(objects, 1))
-    (tmp_path / "a.pdf").write_text(f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF")
-    assert next(PdfReader().read(tmp_path / "a.pdf")).text == "Name: Zoë\nAgreed: Yes"
+    path.write_text(f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+    return path
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_pdfs_filled_fields_are_read(tmp_path, listed):
+    fields = [
+        "/FT/Tx/T(f1)/TU(Name)/V<FEFF005A006F00EB>",
+        "/FT/Tx/T(Empty)",
+        "/FT/Tx/T(Heating)/V(Off)",
+        "/FT/Btn/T(No)/V/Off/AS/Off",
+        "/FT/Btn/T(Agreed)/V/Yes/AS/Yes/AP<</N<</Yes 2 0 R>>>>",
+        "/FT/Btn/T(Send)/Ff 65536",
+        "/FT/Sig/T(Signed)/V<</Type/Sig>>",
+        "/FT/Ch/T(Land)/Opt[(Peru)(Chad)]/V[(Chad)]",
+        ["/FT/Btn/Ff 32768/T(Size)/V/L", "/AS/Off/AP<</N<</S 2 0 R>>>>", "/AS/L/AP<</N<</L 2 0 R>>>>"],
+        ["/FT/Tx/T(Twice)/V(once)", "", ""],
+        ["/T(home)", "/FT/Tx/T(town)/V(Lima)"],
+    ]
+    (page,) = PdfReader().read(write_form(tmp_path / "a.pdf", [fields], listed=listed))
+    assert page.text.splitlines() == [
+        *("Name: Zoë", "Heating: Off", "Agreed: Yes", "Land: Chad"),
+        *("Size: L", "Twice: once", "home.town: Lima"),
+    ]
+
+
+def test_merged_copies_of_a_form_keep_their_own_values(tmp_path):
+    copies = [[f"/FT/Tx/T(Name)/V({n})", [f"/FT/Tx/T(Age)/V({n}0)", ""]] for n in (1, 2)]
+    pages = PdfReader().read(write_form(tmp_path / "a.pdf", copies, listed=False))
+    assert [page.text for page in pages] == ["Name: 1\nAge: 10", "Name: 2\nAge: 20"]
 
 
 @pytest.mark.parametrize(

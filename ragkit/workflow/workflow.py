@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from ragkit.bridge import briefly, finishing, in_thread, iterate, wait_for
 from ragkit.counts import check_count
-from ragkit.errors import InputError, WorkflowError
+from ragkit.errors import InputError, WorkflowError, some_of
 from ragkit.messages import check_name
 from ragkit.plain_json import checked, dumps
 from ragkit.storage import StorageLike, open_storage
@@ -214,8 +214,9 @@ def _answers(id: str, waiting: dict[str, int], payload: Payload, options: Resumi
     elif payload is not None and len(waiting) == 1:
         given[next(iter(waiting))] = payload
     elif payload is not None:
-        some = ", ".join(list(waiting)[:20]) + ", ..." * (len(waiting) > 20)
-        advice = f"say which with interrupt=, of {some}" if waiting else "resume it with no payload"
+        advice = (
+            f"say which with interrupt=, of {some_of(waiting)}" if waiting else "resume it with no payload"
+        )
         raise WorkflowError(f"run {id} waits at {len(waiting)} interrupts: {advice}")
     for name, answer in given.items():
         if name not in waiting:

@@ -1,18 +1,18 @@
 """PDF, through PDFium."""
 
-import ctypes
 import logging
 import re
 import threading
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ragkit import Document, ReadError
+from ragkit.errors import some_of
 from ragkit.reader import check_size
 
 _PDFIUM = threading.Lock()  # PDFium allows one thread at a time, even on different documents
@@ -36,7 +36,6 @@ _HYPHENATED = re.compile(
     r"(?:well|self)-(?!ness|head|spring|ish|less|hood|same|ie)\w+"
     r"|(?!inter|multi)\w{4,}-(?:based|derived|driven|induced|level|oriented|related|specific|term)"
 )
-_MAX_LISTED = 20
 
 logger = logging.getLogger("ragkit")
 
@@ -58,7 +57,7 @@ class PdfReader:
     password: str | Sequence[str] | None = field(default=None, repr=False)
     max_bytes: int = 2_000_000_000
     extensions: tuple[str, ...] = ("pdf",)
-    version = 4
+    version = 5
 
     def read(self, path: str | Path) -> Iterator[Document]:
         import pypdfium2
@@ -67,15 +66,13 @@ class PdfReader:
         check_size(path, self.max_bytes)
         try:
             with _PDFIUM, closing(self._open(path)) as pdf:
-                pdf.init_forms()
-                found, titles = list(map(_read_page, pdf)), _titles(pdf)
+                found, titles = list(_read_pages(pdf)), _titles(pdf)
         except pypdfium2.PdfiumError as error:
             raise ReadError(f"{path.name} is damaged or not a PDF: {error}") from error
         pages = _mended([page.text for page in found])
         if not any(text.strip() for text in pages):
             raise ReadError(f"{path.name} has no text; if it is a scan, run OCR on it first")
-        if pictures := [str(number) for number, page in enumerate(found, 1) if page.is_picture]:
-            listed = ", ".join(pictures[:_MAX_LISTED]) + ", ..." * (len(pictures) > _MAX_LISTED)
+        if listed := some_of([number for number, page in enumerate(found, 1) if page.is_picture]):
             logger.warning("%r has pages with a picture but no text; scans need OCR: %s", str(path), listed)
         pages = [
             "\n\n".join(filter(None, [text, page.notes])) for text, page in zip(pages, found, strict=True)
@@ -100,56 +97,18 @@ class PdfReader:
         raise ReadError(f"{path.name} is encrypted, and its password is missing or wrong")
 
 
-def _read_page(page: Any) -> _Page:
+def _read_pages(pdf: Any) -> Iterator[_Page]:
     from pypdfium2 import raw
 
-    with closing(page), closing(page.get_textpage()) as layer:
-        fields = "\n".join(dict.fromkeys(_filled_fields(page))) if page.formenv else ""
-        text = "\n\n".join(filter(None, [layer.get_text_range(), fields]))
-        is_picture = not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-        return _Page(text, "\n".join(_notes(page)), is_picture)
+    from ragkit_readers.pdf_annotations import comments, filled_fields, form_of
 
-
-def _annotations(page: Any) -> Iterator[Any]:
-    from pypdfium2 import raw
-
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        try:
-            yield annotation
-        finally:
-            raw.FPDFPage_CloseAnnot(annotation)
-
-
-def _string(getter: Callable[..., int], *arguments: Any) -> str:
-    buffer = ctypes.create_string_buffer(size := getter(*arguments, None, 0))
-    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(ctypes.c_ushort)), size)
-    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
-
-
-def _notes(page: Any) -> Iterator[str]:
-    """Sticky notes, comments on highlights, and text typed onto the page."""
-    from pypdfium2 import raw
-
-    others = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_WIDGET)
-    for annotation in _annotations(page):
-        is_note = raw.FPDFAnnot_GetSubtype(annotation) not in others
-        if is_note and (text := _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")):
-            yield _plain(text)
-
-
-def _filled_fields(page: Any) -> Iterator[str]:
-    from pypdfium2 import raw
-
-    for annotation in _annotations(page):
-        field = page.formenv, annotation
-        kind = raw.FPDFAnnot_GetFormFieldType(*field)
-        is_box = kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
-        if kind < 0 or (is_box and not raw.FPDFAnnot_IsChecked(*field)):
-            continue
-        if value := _string(raw.FPDFAnnot_GetFormFieldValue, *field):
-            label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, *field)
-            yield f"{label or _string(raw.FPDFAnnot_GetFormFieldName, *field)}: {value}"
+    with form_of(pdf) as form:
+        for page in pdf:
+            with closing(page), closing(page.get_textpage()) as layer:
+                fields = "\n".join(dict.fromkeys(filled_fields(page, form)))
+                text = "\n\n".join(filter(None, [layer.get_text_range(), fields]))
+                is_picture = not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+                yield _Page(text, "\n".join(map(_plain, comments(page))), is_picture)
 
 
 def _titles(pdf: Any) -> dict[int, list[str]]:
