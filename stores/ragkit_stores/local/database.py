@@ -61,6 +61,8 @@ class Database:
         try:
             self.write(schema.bring_up_to_date, self.name)
         except StoreError as error:
+            if getattr(error.__cause__, "sqlite_errorcode", None) != sqlite3.SQLITE_FULL:
+                raise
             raise StoreError(
                 f"{error}. It is unchanged: its migration to format {schema.FORMAT} needs free space of "
                 "up to twice its size, beside it and in the temporary folder"

@@ -9,12 +9,20 @@ from ragkit_stores.local.schema import IDS, IDS_DELETED, ROWS_MOVED
 
 
 def purge(database: Database) -> None:
-    database.write(writing.remove_useless_blanks)
-    if last_move := database.read(tables.setting, ROWS_MOVED):
+    if last_move := database.write(_prepare_rewrite):
         database.maintain(_rewrite)
         database.write(tables.unset, ROWS_MOVED, last_move)
     database.write(_copy_ids)
     database.maintain(_empty_log)
+
+
+def _prepare_rewrite(connection: Connection) -> int | None:
+    """The last move of rows, if there was one."""
+    if not tables.setting(connection, ROWS_MOVED):
+        return None
+    writing.remove_blanks(connection)
+    tables.unset(connection, IDS_DELETED, True)  # the rewrite is of the ids too
+    return int(tables.setting(connection, ROWS_MOVED))
 
 
 def _rewrite(connection: Connection) -> None:

@@ -17,9 +17,12 @@ _PAGE, _FEW, _MANY = 500, 100, 5_000
 
 def few(snapshot: Snapshot, where: Filter) -> list[Record] | None:
     """The matches, if they are so few that a lookup needs no SQL."""
-    found = [(held, held.rows(rows)) for held, rows in snapshot.matching(where)]
-    if sum(len(rows) for _, rows in found) > _FEW:
-        return None
+    found, count = [], 0
+    for held in snapshot.segments:
+        if matches := held.match(where):
+            found.append((held, rows := held.rows(matches)))
+            if (count := count + len(rows)) > _FEW:
+                return None
     hits = (
         hit for held, rows in found for hit in held.indexes.payloads.hits([(row, 0) for row in rows.tolist()])
     )
