@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ragkit.counts import check_count
 from ragkit.errors import InputError
 from ragkit.filters import Filter, matches
 from ragkit.index.layout import OWN, Passage, chunk_id, visible
@@ -81,7 +82,7 @@ class Rerank:
     candidates: int = 30
 
     def __post_init__(self) -> None:
-        _check("candidates", self.candidates, 1, _MAX_DEPTH, int)
+        check_count("candidates", self.candidates, least=1, most=_MAX_DEPTH)
         if not callable(getattr(self.reranker, "score", None)):
             raise InputError(
                 f"a reranker needs score(query, texts), as CrossEncoder() has: {self.reranker!r}"
@@ -158,7 +159,7 @@ class PerSource:
     refills = True
 
     def __post_init__(self) -> None:
-        _check("a limit per source", self.limit, 1, _MAX_DEPTH, int)
+        check_count("a limit per source", self.limit, least=1, most=_MAX_DEPTH)
 
     def __call__(self, hits: list[Passage], search: Search) -> list[Passage]:
         seen: Counter[str] = Counter()
@@ -181,7 +182,7 @@ class Neighbours:
     refills = True
 
     def __post_init__(self) -> None:
-        _check("a count of neighbours", self.count, 1, 100, int)
+        check_count("a count of neighbours", self.count, least=1, most=100)
 
     def __call__(self, hits: list[Passage], search: Search) -> list[Passage]:
         records = search.records(hits)
@@ -228,8 +229,6 @@ def _unit(vectors: Vectors) -> Vectors:
     return unit
 
 
-def _check(what: str, value: Any, low: float, high: float, kind: Any = int | float) -> None:
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
-        raise InputError(
-            f"{what} must be a {'whole ' * (kind is int)}number from {low} to {high:,}, not {value!r}"
-        )
+def _check(what: str, value: Any, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
+        raise InputError(f"{what} must be a number from {low} to {high}, not {value!r}")

@@ -21,7 +21,6 @@ from ragkit.filters import (
     Junction,
     Not,
     Range,
-    equality_reading,
     range_reading,
     readings,
 )
@@ -115,9 +114,9 @@ class Translator(ABC, Generic[Native]):
                 return self.holds(
                     [column(kind, field) for kind in ("string", "number", "boolean", _DICT)], wanted
                 )
-            case AnyOf(field, operands):
+            case AnyOf(field):
                 values: dict[int, set[int]] = {}
-                for kind, value in map(equality_reading, operands):
+                for kind, value in where.readings:
                     values.setdefault(column(kind, field), set()).add(_token(kind, field, _key(kind, value)))
                 return self.equals(values, wanted) if values else not wanted
         assert isinstance(where, Range)
