@@ -3,7 +3,7 @@
 import sqlite3
 import time
 
-__all__ = ["set_options"]
+__all__ = ["empty_log", "set_options"]
 
 
 def set_options(connection: sqlite3.Connection, *pragmas: str, wait: float) -> None:
@@ -17,3 +17,13 @@ def set_options(connection: sqlite3.Connection, *pragmas: str, wait: float) -> N
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def empty_log(connection: sqlite3.Connection, *, wait: float) -> None:
+    """The write-ahead log holds old versions of pages."""
+    # SQLite does not wait for another checkpoint, as it does for readers and writers.
+    deadline = time.monotonic() + wait
+    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            raise sqlite3.OperationalError("another connection kept its log from being emptied")
+        time.sleep(0.01)

@@ -74,21 +74,25 @@ class Sessions:
         """Likewise, and the sessions themselves."""
         return self._delete(selectors, removes=True)
 
-    def erase(self, *, user: str) -> int:
-        """Remove the user from history, runs and memory.
+    def erase(self, *, user: str | builtins.list[str]) -> int:
+        """Remove the user from history, runs and memory. A list of users shares one rewrite of a SQLite file.
 
         Their usage stays in the totals, without their name.
         """
         if self.memory is not None and not hasattr(self.memory, "forget"):
             raise InputError(f"to erase a user, the memory needs forget(user=): {self.memory!r}")
+        users = [check_name("user", each) for each in (user if user and isinstance(user, list) else [user])]
         # Runs first, since a first turn's session is listed only once the turn has stored something.
-        for id in sorted(self._runs.ids(prefix_of(check_name("user", user))), key=is_own_turn, reverse=True):
+        runs = [id for each in users for id in self._runs.ids(prefix_of(each))]
+        for id in sorted(runs, key=is_own_turn, reverse=True):
             with self._between_turns(id):
                 pass
-        count = self.remove(user=user)
-        self._table.anonymise(user)
-        if self.memory is not None:
-            wait_for(call(self.memory.forget, user=user))
+        count = 0
+        for each in users:
+            count += self.remove(user=each)
+            self._table.anonymise(each)
+            if self.memory is not None:
+                wait_for(call(self.memory.forget, user=each))
         self.storage.purge()
         if isinstance(self._history, SqlMessageStore) and self._history.storage is not self.storage:
             self._history.storage.purge()

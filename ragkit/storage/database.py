@@ -13,7 +13,7 @@ from sqlalchemy import ClauseElement, Connection, Engine, StaticPool, create_eng
 from sqlalchemy.exc import SQLAlchemyError
 
 from ragkit.errors import InputError, StorageError
-from ragkit.sqlite import set_options
+from ragkit.sqlite import empty_log, set_options
 from ragkit.storage import schema
 from ragkit.store import without_secrets
 
@@ -106,8 +106,9 @@ class Storage:
         """Leave nothing of deleted rows in a SQLite file."""
         if self._is_sqlite and self.is_durable:
             with self.connection() as connection:
-                connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                driver: Any = connection.connection.driver_connection
+                driver.execute("VACUUM")
+                empty_log(driver, wait=_BUSY_SECONDS)
 
     def close(self) -> None:
         self._closed = True

@@ -1,8 +1,9 @@
 """Leave nothing of deleted records in the SQLite file. `writing` tells why that seldom takes a rewrite."""
 
-import time
-from sqlite3 import Connection, OperationalError
+from functools import partial
+from sqlite3 import Connection
 
+from ragkit.sqlite import empty_log
 from ragkit_stores.local import tables, writing
 from ragkit_stores.local.database import BUSY_SECONDS, Database
 from ragkit_stores.local.schema import IDS, IDS_DELETED, ROWS_MOVED
@@ -13,7 +14,7 @@ def purge(database: Database) -> None:
         database.maintain(_rewrite)
         database.write(tables.unset, ROWS_MOVED, last_move)
     database.write(_copy_ids)
-    database.maintain(_empty_log)
+    database.maintain(partial(empty_log, wait=BUSY_SECONDS))
 
 
 def _prepare_rewrite(connection: Connection) -> int | None:
@@ -37,13 +38,3 @@ def _copy_ids(connection: Connection) -> None:
         connection.execute("INSERT INTO ids SELECT * FROM old")
         connection.execute("DROP TABLE old")
         tables.unset(connection, IDS_DELETED, True)
-
-
-def _empty_log(connection: Connection) -> None:
-    """SQLite's write-ahead log holds old versions of pages."""
-    # SQLite does not wait for another checkpoint, as it does for readers and writers.
-    deadline = time.monotonic() + BUSY_SECONDS
-    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        if time.monotonic() > deadline:
-            raise OperationalError("another connection kept its log from being emptied")
-        time.sleep(0.01)
