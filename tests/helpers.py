@@ -1,4 +1,7 @@
+import sqlite3
 import subprocess
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 from fpdf import FPDF
@@ -55,3 +58,9 @@ def fill(store, first, count, label="n"):
 
 def ids(found):
     return [item.id for item in found]
+
+
+def restore_storage(path, schema):
+    with closing(sqlite3.connect(path)) as old:
+        old.executescript(Path(__file__).with_name("formats").joinpath(f"storage-{schema}.sql").read_text())
+    return path

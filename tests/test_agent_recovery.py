@@ -3,14 +3,13 @@
 import asyncio
 import multiprocessing
 import os
-import sqlite3
 import threading
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 
+from helpers import restore_storage
 from ragkit import Agent, BusyError, F, InputError, Message, ModelError, Sessions, tool
 from ragkit.agent import Retrieval, Session, SqlMessageStore, ToolContext
 from ragkit.storage.runs import Lease
@@ -186,8 +185,7 @@ def test_a_session_stored_with_the_second_schema_opens_whole_and_resumes(tmp_pat
     def refund(amount: float, context: ToolContext):
         paid.append((amount, context.where, context.state))
 
-    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript(Path(__file__).with_name("formats").joinpath("storage-2.sql").read_text())
+    restore_storage(tmp_path / "old.db", 2)
     agent = Agent(ScriptedProvider(["Done"]), tools=[refund], storage=tmp_path / "old.db")
     (session,) = agent.sessions.list(user="ana")
     assert [(each.content, each.status) for each in agent.sessions.messages(session)] == [

@@ -2,14 +2,12 @@ import multiprocessing
 import os
 import random
 import signal
-import sqlite3
 import time
 from collections import Counter
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
+from helpers import restore_storage
 from ragkit import BusyError, InputError, StorageError, WorkflowError
 from ragkit.storage import Storage, runs, schema
 from ragkit.workflow import Event, Run, Start, Stop, Workflow
@@ -148,8 +146,7 @@ def test_the_schema_migrates_whole_or_not_at_all(durable, monkeypatch):
 
 
 def test_a_run_stored_with_the_first_schema_goes_on(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript(Path(__file__).with_name("formats").joinpath("storage-1.sql").read_text())
+    restore_storage(tmp_path / "old.db", 1)
     resources = {"trail": tmp_path / "trail", "rounds": 2}
     flow = Workflow([spread, square, total], storage=tmp_path / "old.db")
     assert flow.resume("a", resources=resources)["sums"] == [5, 50]

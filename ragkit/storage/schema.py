@@ -24,6 +24,25 @@ from ragkit.errors import StorageError
 
 _tables = MetaData()  # named with two underscores, which the table of no Postgres collection has
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
+_INDEXES_BEFORE_3 = (
+    "ragkit__runs_by_workflow",
+    "ix_ragkit__sessions_agent",
+    "ix_ragkit__sessions_user",
+    "ix_ragkit__usage_user",
+)
+
+
+def _by_each_selector(table: str) -> list[Index]:
+    return [
+        Index(f"{table}_by_time", "updated"),
+        Index(f"{table}_by_agent", "agent", "updated"),
+        Index(f"{table}_by_user", "user", "updated"),
+        Index(f"{table}_by_group", "group"),
+        Index(f"{table}_by_session", "session", "user", "updated").ddl_if(dialect="sqlite"),
+        # Two names can be too long for an index of Postgres, which can combine two indexes instead.
+        Index(f"{table}_by_name", "session").ddl_if(dialect="postgresql"),
+    ]
+
 
 versions = Table("ragkit__schema", _tables, Column("version", Integer, primary_key=True, autoincrement=False))
 runs = Table(
@@ -36,7 +55,7 @@ runs = Table(
     Column("created", Double, nullable=False),
     Column("updated", Double, nullable=False),  # while it has an owner, that one's last sign of life
     Column("snapshot", Text, nullable=False),
-    Index("ragkit__runs_by_workflow", "workflow", "created"),
+    Index("ragkit__runs_by_status", "workflow", "status", "created"),
 )
 # What has happened since a run's snapshot.
 steps = Table(
@@ -51,13 +70,14 @@ sessions = Table(
     "ragkit__sessions",
     _tables,
     Column("id", Text, primary_key=True),
-    Column("agent", Text, nullable=False, index=True),
-    Column("user", Text, nullable=False, index=True),
+    Column("agent", Text, nullable=False),
+    Column("user", Text, nullable=False),
     Column("session", Text, nullable=False),
     Column("group", Text),
     Column("state", Text, nullable=False),
     Column("created", Double, nullable=False),
     Column("updated", Double, nullable=False),
+    *_by_each_selector("ragkit__sessions"),
 )
 messages = Table(
     "ragkit__messages",
@@ -75,7 +95,7 @@ usage = Table(
     "ragkit__usage",
     _tables,
     Column("agent", Text, nullable=False),
-    Column("user", Text, index=True),
+    Column("user", Text),
     Column("session", Text),
     Column("group", Text),
     Column("model", Text, nullable=False),
@@ -83,6 +103,7 @@ usage = Table(
     Column("output_tokens", BigInteger, nullable=False),
     Column("day", Text, nullable=False),
     Column("updated", Double, nullable=False),
+    *_by_each_selector("ragkit__usage"),
 )
 
 
@@ -90,7 +111,14 @@ def _creating(*tables: Table) -> Callable[[Connection], None]:
     return lambda connection: _tables.create_all(connection, tables, checkfirst=False)
 
 
-MIGRATIONS = [_creating(versions, runs, steps), _creating(sessions, messages, usage)]
+def _index_every_selector(connection: Connection) -> None:
+    for outdated in _INDEXES_BEFORE_3:
+        connection.exec_driver_sql(f"DROP INDEX IF EXISTS {outdated}")
+    for index in (*runs.indexes, *sessions.indexes, *usage.indexes):
+        index.create(connection, checkfirst=True)
+
+
+MIGRATIONS = [_creating(versions, runs, steps), _creating(sessions, messages, usage), _index_every_selector]
 
 
 def version(connection: Connection) -> int:

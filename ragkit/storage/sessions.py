@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, bindparam, delete, func, select, text, update
+from sqlalchemy import ColumnElement, Table, Text, bindparam, delete, func, select, text, update
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 
 from ragkit.errors import InputError
 from ragkit.messages import check_name
@@ -18,6 +20,7 @@ from ragkit.storage.schema import sessions, usage
 
 _MAX_NAME = 500  # Postgres indexes no more than 2,700 bytes
 _GROUPINGS = ("agent", "user", "session", "group", "model", "day")
+_NARROWEST_FIRST = ({"user", "session"}, {"user"}, {"group"}, {"agent"}, {"session"})
 _TOUCH = text(
     "INSERT INTO ragkit__sessions VALUES (:id, :agent, :user, :session, :group, '{}', :now, :now)"
     " ON CONFLICT (id) DO UPDATE SET updated = :now"
@@ -124,7 +127,8 @@ class SessionTable:
         if unknown := set(by) - set(_GROUPINGS):
             raise InputError(f"usage is totalled by {', '.join(_GROUPINGS)}, not {min(unknown)!r}")
         # Two users' sessions are not one, though they have one name.
-        keys = [usage.c[name] for name in dict.fromkeys(["user"] * ("session" in by) + list(by))]
+        grouped = dict.fromkeys(["user"] * ("session" in by) + list(by))
+        keys = [_Unindexed(usage.c[name]).label(name) for name in grouped]
         sums = {"calls": func.count()} | {
             name: func.sum(usage.c[name]) for name in ("input_tokens", "output_tokens")
         }
@@ -147,12 +151,26 @@ def _conditions(
     table: Table, names: Mapping[str, Any], period: Sequence[datetime | None]
 ) -> list[ColumnElement[bool]]:
     since, until = (at and (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp() for at in period)
-    columns: dict[str, ColumnElement[Any]] = dict(table.c.items())
-    if "user" in names:  # or SQLite takes the index of agents, and reads every user's rows
-        columns["agent"] = table.c.agent + ""
+    given = {name for name, value in names.items() if value}
+    leading = next((each for each in _NARROWEST_FIRST if each <= given), set())
+    columns: dict[str, ColumnElement[Any]] = {
+        name: table.c[name] if name in leading else _Unindexed(table.c[name]) for name in names
+    }
     conditions = [columns[name] == value for name, value in names.items()]  # None gives IS NULL
     conditions += [table.c.updated >= since] if since is not None else []
     return conditions + ([table.c.updated < until] if until is not None else [])
+
+
+class _Unindexed(FunctionElement[str]):
+    """A column whose index SQLite must not take. Unlike Postgres, it has no statistics to choose by."""
+
+    type, inherit_cache = Text(), True
+
+
+@compiles(_Unindexed)
+def _unindexed(element: _Unindexed, compiler: Any, **options: Any) -> str:
+    column: str = compiler.process(element.clauses, **options)
+    return f"+{column}" if compiler.dialect.name == "sqlite" else column
 
 
 def _digest(parts: Sequence[str | None]) -> str:

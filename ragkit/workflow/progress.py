@@ -8,7 +8,7 @@ from typing import Any, Self
 from ragkit.plain_json import dumps, loads
 from ragkit.storage.runs import Status
 from ragkit.workflow.branches import Branch, in_order
-from ragkit.workflow.state import Changes, State
+from ragkit.workflow.state import Changes, State, Values, apply_changes, text_of
 
 _LONG_START = 32
 
@@ -36,7 +36,7 @@ class Task:
 
 @dataclass
 class Progress:
-    values: dict[str, str]
+    values: Values
     tasks: dict[int, Task]
     steps: int = 0
     last_id: int = 0
@@ -53,7 +53,8 @@ class Progress:
         return progress
 
     def snapshot(self) -> str:
-        return dumps(vars(self) | {"tasks": list(_stored(self.in_order()))})
+        values = {key: text_of(held) for key, held in self.values.items()}
+        return dumps(vars(self) | {"values": values, "tasks": list(_stored(self.in_order()))})
 
     def in_order(self) -> list[Task]:
         """By branch, and then by age."""
@@ -65,7 +66,7 @@ class Progress:
 
     def state(self, id: str, status: Status) -> State:
         requests = {task.request[0]: loads(task.request[1]) for task in self.in_order() if task.request}
-        values = {key: loads(text) for key, text in self.values.items()}
+        values = {key: loads(text_of(held)) for key, held in self.values.items()}
         return State(values, id, status, requests, loads(self.result or "null"))
 
     def apply(self, entry: Entry) -> Any:
@@ -77,11 +78,7 @@ class Progress:
         branches = [self.tasks.pop(id).branch for id in done]
         # A join is where its branches parted. It takes them `in_order`, so the first and the last tell.
         branch = branches[0].parting(branches[-1])
-        for key, text in changes.items():
-            if text is None:
-                self.values.pop(key, None)
-            else:
-                self.values[key] = text
+        apply_changes(self.values, changes)
         self.steps += 1
         if result is not None:
             self.result, self.tasks = result, {}

@@ -47,6 +47,8 @@ class Run:
         self.workflow_id = workflow_id
         self.state: MutableMapping[str, Any] = state
         """Plain JSON values. A node's changes are kept only when it returns."""
+        self.append = state.append
+        """Add an item to a list in the state, or begin one, without copying the list."""
         self.resources = resources
         """What this process supplied. They are never stored."""
         self.emit = emit
