@@ -1,7 +1,10 @@
 import zipfile
+from contextlib import closing
 
 import docx
 import pptx
+import pypdf
+import pypdfium2
 import pytest
 from docx.oxml import parse_xml
 from fpdf import FPDF
@@ -188,22 +191,36 @@ def test_a_pdfs_filled_fields_are_read(tmp_path, listed):
         "/FT/Btn/T(Agreed)/V/Yes/AS/Yes/AP<</N<</Yes 2 0 R>>>>",
         "/FT/Btn/T(Send)/Ff 65536",
         "/FT/Sig/T(Signed)/V<</Type/Sig>>",
-        "/FT/Ch/T(Land)/Opt[(Peru)(Chad)]/V[(Chad)]",
+        "/FT/Ch/T(Land)/Opt[(Peru)[(TD)(Chad)]]/V[(TD)(Peru)]",
+        "/FT/Btn/T(Pushed)/Ff 65536/AS/N",
+        "/FT/Btn/T(Unticked)/AS/No/AP<</N<</Yes 2 0 R>>>>",
+        "/FT/Btn/AS/Nameless",
+        "/FT/Tx/T(Null)/V null/Opt 7/Parent 999 0 R",
+        ["/FT/Btn/Ff 32768/T(Tea)/Opt[(black)(green)]/V/1", "/AS/Off", "/AS/1"],
         ["/FT/Btn/Ff 32768/T(Size)/V/L", "/AS/Off/AP<</N<</S 2 0 R>>>>", "/AS/L/AP<</N<</L 2 0 R>>>>"],
         ["/FT/Tx/T(Twice)/V(once)", "", ""],
         ["/T(home)", "/FT/Tx/T(town)/V(Lima)"],
     ]
     (page,) = PdfReader().read(write_form(tmp_path / "a.pdf", [fields], listed=listed))
     assert page.text.splitlines() == [
-        *("Name: Zoë", "Heating: Off", "Agreed: Yes", "Land: Chad"),
+        *("Name: Zoë", "Heating: Off", "Agreed: Yes", "Land: Chad, Peru", "Tea: green"),
         *("Size: L", "Twice: once", "home.town: Lima"),
     ]
 
 
-def test_merged_copies_of_a_form_keep_their_own_values(tmp_path):
+@pytest.mark.parametrize("listed", [True, False])
+def test_merged_copies_of_a_form_keep_their_own_values(tmp_path, listed):
     copies = [[f"/FT/Tx/T(Name)/V({n})", [f"/FT/Tx/T(Age)/V({n}0)", ""]] for n in (1, 2)]
-    pages = PdfReader().read(write_form(tmp_path / "a.pdf", copies, listed=False))
+    pages = PdfReader().read(write_form(tmp_path / "a.pdf", copies, listed=listed))
     assert [page.text for page in pages] == ["Name: 1\nAge: 10", "Name: 2\nAge: 20"]
+
+
+def test_an_encrypted_forms_fields_are_read(tmp_path):
+    with closing(pypdfium2.PdfDocument(write_form(tmp_path / "a.pdf", [["/FT/Tx/T(Name)/V(Ana)"]]))) as form:
+        form.save(tmp_path / "whole.pdf")
+    (writer := pypdf.PdfWriter(tmp_path / "whole.pdf")).encrypt("sesame", algorithm="RC4-128")
+    writer.write(tmp_path / "b.pdf")
+    assert [page.text for page in PdfReader("sesame").read(tmp_path / "b.pdf")] == ["Name: Ana"]
 
 
 @pytest.mark.parametrize(

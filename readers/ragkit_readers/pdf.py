@@ -1,15 +1,17 @@
 """PDF, through PDFium."""
 
+import ctypes
 import logging
 import re
+import tempfile
 import threading
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from ragkit import Document, ReadError
 from ragkit.errors import some_of
@@ -36,6 +38,7 @@ _HYPHENATED = re.compile(
     r"(?:well|self)-(?!ness|head|spring|ish|less|hood|same|ie)\w+"
     r"|(?!inter|multi)\w{4,}-(?:based|derived|driven|induced|level|oriented|related|specific|term)"
 )
+_MAX_IN_MEMORY = 100_000_000
 
 logger = logging.getLogger("ragkit")
 
@@ -45,6 +48,7 @@ class _Page(NamedTuple):
     notes: str
     """Apart from the text, since they do not make a scan readable."""
     is_picture: bool
+    has_fields: bool
 
 
 @dataclass(frozen=True)
@@ -60,15 +64,9 @@ class PdfReader:
     version = 5
 
     def read(self, path: str | Path) -> Iterator[Document]:
-        import pypdfium2
-
         path = Path(path).resolve()
         check_size(path, self.max_bytes)
-        try:
-            with _PDFIUM, closing(self._open(path)) as pdf:
-                found, titles = list(_read_pages(pdf)), _titles(pdf)
-        except pypdfium2.PdfiumError as error:
-            raise ReadError(f"{path.name} is damaged or not a PDF: {error}") from error
+        found, titles = self._load(path)
         pages = _mended([page.text for page in found])
         if not any(text.strip() for text in pages):
             raise ReadError(f"{path.name} has no text; if it is a scan, run OCR on it first")
@@ -84,6 +82,22 @@ class PdfReader:
             if text.strip():
                 yield Document(str(path), text, {"page": index + 1}, headings=False, outline=outline)
 
+    def _load(self, path: Path) -> tuple[list[_Page], dict[int, list[str]]]:
+        import pypdfium2
+
+        with ExitStack() as stack:
+            try:
+                with _PDFIUM, closing(self._open(path)) as pdf:
+                    pages, titles = list(map(_read_page, pdf)), _titles(pdf)
+                    if not any(page.has_fields for page in pages):
+                        return pages, titles
+                    # As PDFium writes it, the file is repaired and decrypted.
+                    plain = stack.enter_context(tempfile.SpooledTemporaryFile(_MAX_IN_MEMORY))
+                    pdf.save(plain, flags=pypdfium2.raw.FPDF_REMOVE_SECURITY)
+            except pypdfium2.PdfiumError as error:
+                raise ReadError(f"{path.name} is damaged or not a PDF: {error}") from error
+            return _with_fields(pages, plain, path.name), titles
+
     def _open(self, path: Path) -> Any:
         import pypdfium2
 
@@ -97,18 +111,60 @@ class PdfReader:
         raise ReadError(f"{path.name} is encrypted, and its password is missing or wrong")
 
 
-def _read_pages(pdf: Any) -> Iterator[_Page]:
+def _read_page(page: Any) -> _Page:
     from pypdfium2 import raw
 
-    from ragkit_readers.pdf_annotations import comments, filled_fields, form_of
+    with closing(page), closing(page.get_textpage()) as layer:
+        text = layer.get_text_range()
+        is_picture = not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+        return _Page(text, "\n".join(_notes(page)), is_picture, any(map(_is_field, _annotations(page))))
 
-    with form_of(pdf) as form:
-        for page in pdf:
-            with closing(page), closing(page.get_textpage()) as layer:
-                fields = "\n".join(dict.fromkeys(filled_fields(page, form)))
-                text = "\n\n".join(filter(None, [layer.get_text_range(), fields]))
-                is_picture = not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-                yield _Page(text, "\n".join(map(_plain, comments(page))), is_picture)
+
+def _with_fields(pages: list[_Page], file: IO[bytes], name: str) -> list[_Page]:
+    from ragkit_readers.pdf_forms import filled_fields
+
+    try:
+        filled = filled_fields(file, [number for number, page in enumerate(pages) if page.has_fields])
+    except Exception as error:  # pypdf raises errors of many kinds
+        raise ReadError(f"the form in {name} is damaged: {error}") from error
+    for number, lines in filled.items():
+        text = "\n\n".join(filter(None, [pages[number].text, lines]))
+        pages[number] = pages[number]._replace(text=text, is_picture=False)
+    return pages
+
+
+def _annotations(page: Any) -> Iterator[Any]:
+    from pypdfium2 import raw
+
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        try:
+            yield annotation
+        finally:
+            raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _entry(annotation: Any, key: bytes) -> str:
+    from pypdfium2 import raw
+
+    buffer = ctypes.create_string_buffer(size := raw.FPDFAnnot_GetStringValue(annotation, key, None, 0))
+    raw.FPDFAnnot_GetStringValue(annotation, key, ctypes.cast(buffer, ctypes.POINTER(ctypes.c_ushort)), size)
+    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
+
+
+def _is_field(annotation: Any) -> bool:
+    return _entry(annotation, b"Subtype") == "Widget" and _entry(annotation, b"FT") != "Sig"
+
+
+def _notes(page: Any) -> Iterator[str]:
+    """Sticky notes, comments on highlights, and text typed onto the page."""
+    from pypdfium2 import raw
+
+    others = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_WIDGET)
+    for annotation in _annotations(page):
+        is_note = raw.FPDFAnnot_GetSubtype(annotation) not in others
+        if is_note and (text := _entry(annotation, b"Contents")):
+            yield _plain(text)
 
 
 def _titles(pdf: Any) -> dict[int, list[str]]:
