@@ -199,6 +199,20 @@ def test_a_group_shares_a_key_and_a_fact(memory):
     assert len(memory.recall("deploy", user="cy", group="infra")) == 2
 
 
+@pytest.mark.parametrize("members", [5, 31, 70])
+def test_facts_that_many_members_stated_do_not_crowd_out_others(memory, members):
+    for n in range(members):
+        for said in ("We deploy on Friday", "We deploy on Friday at noon"):
+            memory.remember(said, user=f"member {n}", group="infra")
+    for n in range(20):
+        memory.remember(f"To deploy service {n}, ask its team", user="ana", group="infra")
+    found = texts(memory.recall("do we deploy on Friday", user="cy", group="infra", k=10))
+    assert (len(set(found)), sorted(found[:2])) == (
+        10,
+        ["We deploy on Friday", "We deploy on Friday at noon"],
+    )
+
+
 def test_a_groups_answer_can_leave_out_what_is_private(memory):
     memory.add(Message.user("private", metadata={"group": "infra"}), user="ana")
     say(memory, "shared", group="infra")
@@ -405,6 +419,16 @@ def test_the_last_few_are_the_end_of_the_whole_list(memory, monkeypatch):
     assert (len(memory.list(user="ana", last=5)), len(read) < 400) == (5, True)
     with pytest.raises(InputError, match="last must be a whole number"):
         memory.list(user="ana", last=-1)
+
+
+def test_the_last_few_are_found_among_times_that_lie_ahead(memory, monkeypatch):
+    ahead = datetime.now(UTC) + timedelta(hours=9)
+    memory.add(
+        [Message.user(str(n), created_at=ahead + timedelta(seconds=n)) for n in range(600)], user="ana"
+    )
+    read, scan = [], memory.store.scan
+    monkeypatch.setattr(memory.store, "scan", lambda where: read.extend(scan(where)) or read)
+    assert (texts(memory.list(user="ana", last=2)), len(read) < 300) == (["598", "599"], True)
 
 
 def test_a_turn_takes_the_place_of_a_forgotten_last_one_without_reading_the_others(memory, monkeypatch):

@@ -19,7 +19,7 @@ def latest(store: Store, where: Filter, count: int, now: datetime) -> Iterator[R
     def since(start: datetime) -> int:
         return store.count(where & ~PART.exists() & (CREATED_AT >= start))
 
-    late = now
+    late = now + timedelta(1)  # a local time that was taken for UTC may lie ahead
     for days in _DAYS_BACK:
         early = now - timedelta(min(days, now.toordinal() - 1))
         if (found := since(early)) >= enough:

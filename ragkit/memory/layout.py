@@ -35,6 +35,12 @@ def own(record: Stored) -> dict[str, Any]:
     return bookkeeping
 
 
+def content_id(record: Stored) -> str:
+    """The same for all statements of one fact."""
+    facts = own(record)
+    return f"{facts.get('wording', facts['id'])}{facts.get('key', '')}"
+
+
 def counter_id(thread: str) -> str:
     return digest(thread, "counter")
 

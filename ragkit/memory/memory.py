@@ -143,19 +143,13 @@ class Memory(InSpace):
         return found
 
     def _results(self, ranked: Ranked, k: int) -> builtins.list[dict[str, Any]]:
-        best: dict[str, tuple[float, layout.Stored]] = {}
-        for score, candidate in ranked:  # a fact that several people know is one result
-            if len(best) < k:
-                facts = own(candidate.record)
-                best.setdefault(
-                    facts.get("wording", facts["id"]) + facts.get("key", ""), (score, candidate.record)
-                )
-        long_turns = [record for _, record in best.values() if "parts" in own(record)]
+        best = [(score, candidate.record) for score, candidate in ranked[:k]]
+        long_turns = [record for _, record in best if "parts" in own(record)]
         parts = self.store.get([id for record in long_turns for id in layout.part_ids(record)])
         return [
             layout.fields_of([part for part in parts if own(part)["id"] == own(record)["id"]] or [record])
             | {"score": score, "excerpt": layout.text_of(record)}
-            for score, record in best.values()
+            for score, record in best
         ]
 
     def render(

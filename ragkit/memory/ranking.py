@@ -14,7 +14,7 @@ from typing import Any
 from ragkit.analysis import words
 from ragkit.errors import EmbedderError
 from ragkit.memory.candidates import TOLD_WITHIN, Candidate
-from ragkit.memory.layout import own, time_of
+from ragkit.memory.layout import content_id, own, time_of
 from ragkit.memory.periods import MONTHS, WEEKDAYS, Period
 from ragkit.memory.question import Question
 from ragkit.memory.speakers import name_words
@@ -99,8 +99,7 @@ def rank(candidates: list[Candidate], question: Question, user: str, k: int) -> 
         if question.asks_when:
             score += TELLS_WHEN * _tells_when(text)
         ranked.append((score, candidate))
-    ranked.sort(key=itemgetter(0), reverse=True)
-    return _in_order(ranked[: max(RERANKED, 2 * k)])
+    return _distinct(ranked, max(RERANKED, 2 * k))
 
 
 def rerank(ranked: Ranked, query: str, k: int, reranker: Reranker) -> Ranked:
@@ -117,6 +116,16 @@ def rerank(ranked: Ranked, query: str, k: int, reranker: Reranker) -> Ranked:
     return _in_order(
         [(old + (new - mean) * scale, each) for (old, each), new in zip(head, scores, strict=True)]
     )
+
+
+def _distinct(ranked: Ranked, count: int) -> Ranked:
+    """The best `count`, in order. Of a fact that several people know, the best statement."""
+    statements: dict[str, Ranked] = {}
+    for pair in sorted(ranked, key=itemgetter(0), reverse=True):
+        if (id := content_id(pair[1].record)) not in statements and len(statements) == count:
+            break
+        statements.setdefault(id, []).append(pair)
+    return _in_order([_in_order(same)[0] if same[1:] else same[0] for same in statements.values()])
 
 
 def _in_order(ranked: Sequence[tuple[float, Candidate]]) -> Ranked:
