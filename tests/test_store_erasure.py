@@ -165,7 +165,25 @@ def test_a_search_does_not_read_old_blank_rows_again(tmp_path, monkeypatch):
             fill(store, first, count)
             store.delete(ids=map(str, range(first)))
             assert store.count("n >= 0") == count
-        read_from, extent = [], tables.extent
-        monkeypatch.setattr(tables, "extent", lambda *given: read_from.append(given[1]) or extent(*given))
+        read_from, read = [], tables.last_seqs
+        monkeypatch.setattr(tables, "last_seqs", lambda *given: read_from.append(given[1]) or read(*given))
         fill(store, 500, 1)
         assert (store.count("n >= 0"), read_from) == (301, [500])
+
+
+@pytest.mark.parametrize("beside", [0, 5, 20])
+def test_overwriting_the_same_records_costs_no_more_each_time(beside):
+    with open_store(":memory:") as store:
+        for first, count in ((0, 5_000), (5_000, beside)):
+            fill(store, first, count)
+            store.count("n >= 0")
+        steps = []
+        store._database.read(lambda connection: connection.set_progress_handler(lambda: steps.append(0), 10))
+        spent = []
+        for _ in range(3):
+            steps.clear()
+            for _ in range(60):
+                fill(store, 6_000, 10)
+                assert store.count("n >= 0") == 5_010 + beside
+            spent.append(len(steps))
+        assert spent[2] < 1.2 * spent[0]

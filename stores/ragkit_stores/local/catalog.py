@@ -45,12 +45,22 @@ class Snapshot(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """A range of seqs, with its segment unless that has yet to be built."""
+    """A range of seqs, with its segment or, if that has yet to be built, its records' seqs."""
 
     after: int
     last: int
-    size: int
-    segment: Segment | None = None
+    content: Segment | Seqs
+
+    @property
+    def size(self) -> int:
+        return self.content.size
+
+    @property
+    def segment(self) -> Segment | None:
+        return self.content if isinstance(self.content, Segment) else None
+
+    def seqs(self) -> Seqs:
+        return self.content.living() if isinstance(self.content, Segment) else self.content
 
 
 class Catalog:
@@ -114,7 +124,7 @@ class Catalog:
         return usable
 
     def _build(self, connection: Connection, head: Head, part: _Part) -> Segment:
-        arrays = segment.build(connection, head, part.after, part.last, part.size)
+        arrays = segment.build(connection, head, part.after, part.last, part.seqs())
         if self._folder and part.size >= MIN_CACHED_ROWS:
             return Segment.of(_cached(arrays, self._folder))
         return Segment.of(Indexes(arrays))
@@ -167,7 +177,9 @@ def _paths(segments: list[Segment]) -> set[Path]:
 
 def _plan(connection: Connection, head: Head, segments: list[Segment], optimize: bool) -> list[_Part]:
     limit = OPTIMIZED_ROWS if optimize else AUTOMATIC_ROWS
-    parts = _cover(connection, head, [held for held in segments if not _is_worn(held, head, optimize)], limit)
+    sound = [held for held in segments if not _is_worn(held, head, optimize)]
+    worn = [held for held in segments if _is_worn(held, head, optimize)]
+    parts = _cover(connection, head, sound, worn, limit)
     merged: list[_Part] = []
     remaining = head.size
     for part in parts:
@@ -181,24 +193,30 @@ def _plan(connection: Connection, head: Head, segments: list[Segment], optimize:
             if not wanted:
                 break
             remaining += previous.size
-            part = _Part(merged.pop().after, part.last, previous.size + part.size)
+            part = _Part(merged.pop().after, part.last, np.concatenate([previous.seqs(), part.seqs()]))
         remaining -= part.size
         merged.append(part)
     return merged
 
 
-def _cover(connection: Connection, head: Head, segments: list[Segment], limit: int) -> list[_Part]:
+def _cover(
+    connection: Connection, head: Head, sound: list[Segment], worn: list[Segment], limit: int
+) -> list[_Part]:
     """Parts that hold every record once, in order."""
     parts, gaps, position = [], [], 0
     # The widest and then the newest, so that all processes settle on the same files.
-    for held in sorted(segments, key=lambda s: (s.indexes.after, -s.indexes.last, -s.indexes.version)):
+    for held in sorted(sound, key=lambda s: (s.indexes.after, -s.indexes.last, -s.indexes.version)):
         if held.indexes.after >= position:
             gaps.append((position, held.indexes.after))
-            parts.append(_Part(held.indexes.after, position := held.indexes.last, held.size, held))
+            parts.append(_Part(held.indexes.after, position := held.indexes.last, held))
     gaps.append((position, head.last_seq))
     # The newest first: an older gap is most often blank rows, which are not worth reading at each commit.
-    while gaps and sum(part.size for part in parts) < head.size:
-        parts += _gap(connection, *gaps.pop(), limit)
+    while gaps and (missing := head.size - sum(part.size for part in parts)):
+        after, last = gaps.pop()
+        seqs = _seqs_in(connection, after, last, missing, worn)
+        for start in range(0, len(seqs), limit):
+            piece = seqs[start : start + limit]
+            parts.append(_Part(after, after := int(piece[-1]), piece))
     return sorted(parts, key=attrgetter("after"))
 
 
@@ -208,9 +226,12 @@ def _is_worn(held: Segment, head: Head, optimize: bool) -> bool:
     return held.dead > (0 if optimize else held.size) or (optimize and commits_since > held.size)
 
 
-def _gap(connection: Connection, after: int, last: int, limit: int) -> list[_Part]:
-    """The records in a range that no segment covers, in pieces."""
-    parts = []
-    while after < last and (found := tables.extent(connection, after, last, limit))[0]:
-        parts.append(_Part(after, after := found[1], found[0]))
-    return parts
+def _seqs_in(connection: Connection, after: int, last: int, most: int, worn: list[Segment]) -> Seqs:
+    """Of the records in a range. A worn segment knows its own, which spares reading the blank rows."""
+    found: list[Seqs] = []
+    for held in sorted(worn, key=lambda held: -held.indexes.last):
+        if after <= held.indexes.after and held.indexes.last <= last:
+            found += [tables.last_seqs(connection, held.indexes.last, last, most), held.living()]
+            last = held.indexes.after
+    found.append(tables.last_seqs(connection, after, last, most - sum(map(len, found))))
+    return np.concatenate(found[::-1])

@@ -27,35 +27,33 @@ if TYPE_CHECKING:
 MAX_EXACT_ROWS = 10_000
 
 
-def build(connection: Connection, head: Head, after: int, last: int, size: int) -> Arrays:
-    """Index the `size` records whose seqs are above `after`, up to `last`."""
-    approximate = size > MAX_EXACT_ROWS
-    vectors = np.empty((size, head.dimension or 0), np.int16 if approximate else np.float32)
+def build(connection: Connection, head: Head, after: int, last: int, seqs: Seqs) -> Arrays:
+    """Index the records with these seqs, which are all those above `after`, up to `last`."""
+    approximate = len(seqs) > MAX_EXACT_ROWS
+    vectors = np.empty((len(seqs), head.dimension or 0), np.int16 if approximate else np.float32)
     row = 0
-    for block in tables.vector_blocks(connection, after, last):
+    for block in tables.vector_blocks(connection, seqs):
         block *= (FIXED_POINT if approximate else 1) / np.sqrt(np.einsum("ij,ij->i", block, block))[:, None]
         vectors[row : row + len(block)] = block.round() if approximate else block
         row += len(block)
     arrays: Arrays = {"origin": np.array([after, last, head.version, head.nonce]), "vectors": vectors}
     if not approximate:
-        return arrays | _index_records(connection, after, last)
+        return arrays | _index_records(connection, seqs)
     from ragkit_stores.local.training import train  # FAISS is loaded only by stores large enough to need it
 
-    indexed, trained = in_parallel(
-        [partial(_index_records, connection, after, last), partial(train, vectors)], 2
-    )
+    indexed, trained = in_parallel([partial(_index_records, connection, seqs), partial(train, vectors)], 2)
     return arrays | indexed | trained
 
 
-def _index_records(connection: Connection, after: int, last: int) -> Arrays:
+def _index_records(connection: Connection, seqs: Seqs) -> Arrays:
     columns, keywords, payloads = ColumnsBuilder(), KeywordsBuilder(), PayloadsBuilder()
-    seqs: list[int] = []
-    for block in tables.record_blocks(connection, after, last):
-        columns.add(len(seqs), block.metadata)
-        keywords.add(len(seqs), block.texts)
+    row = 0
+    for block in tables.record_blocks(connection, seqs):
+        columns.add(row, block.metadata)
+        keywords.add(row, block.texts)
         payloads.add(block)
-        seqs += block.seqs
-    return {"seqs": np.array(seqs, np.int64)} | columns.finish() | keywords.finish() | payloads.finish()
+        row += len(block.ids)
+    return {"seqs": seqs.copy()} | columns.finish() | keywords.finish() | payloads.finish()
 
 
 class Indexes:
@@ -90,6 +88,9 @@ class Segment:
     @property
     def dead(self) -> int:
         return len(self.indexes.seqs) - self.size
+
+    def living(self) -> Seqs:
+        return self.indexes.seqs[bitmaps.rows(self.alive)]
 
     def without(self, deleted: Seqs) -> "Segment":
         """`deleted` are seqs that were deleted after this segment's state, from any segment."""

@@ -14,7 +14,6 @@ Seqs = NDArray[np.int64]
 
 _PER_STATEMENT = 500
 _BLOCK = 1024
-_RECORDS_IN_RANGE = "FROM records WHERE seq > ? AND seq <= ? AND id IS NOT NULL ORDER BY seq"
 
 
 class Head(NamedTuple):
@@ -32,7 +31,6 @@ _HEAD = f"SELECT {', '.join(Head._fields)} FROM commits ORDER BY version DESC LI
 
 
 class Block(NamedTuple):
-    seqs: tuple[int, ...]
     ids: tuple[str, ...]
     texts: tuple[str, ...]
     metadata: tuple[str, ...]
@@ -100,24 +98,28 @@ def ids_after(connection: Connection, after: str, limit: int) -> dict[str, int]:
     )
 
 
-def extent(connection: Connection, after: int, last: int, limit: int) -> tuple[int, int]:
-    """The number of records in a range of seqs, up to `limit`, and the seq of the last of them."""
-    query = f"SELECT count(*), max(seq) FROM (SELECT seq {_RECORDS_IN_RANGE} LIMIT ?)"
-    size, last = connection.execute(query, (after, last, limit)).fetchone()
-    return size, last
+def last_seqs(connection: Connection, after: int, last: int, limit: int) -> Seqs:
+    """Of the last `limit` records in a range, in ascending order."""
+    query = "SELECT seq FROM records WHERE seq > ? AND seq <= ? AND id IS NOT NULL ORDER BY seq DESC LIMIT ?"
+    return np.fromiter((seq for (seq,) in connection.execute(query, (after, last, limit))), np.int64)[::-1]
 
 
-def record_blocks(connection: Connection, after: int, last: int) -> Iterator[Block]:
-    cursor = connection.execute(f"SELECT seq, id, text, metadata {_RECORDS_IN_RANGE}", (after, last))
-    while rows := cursor.fetchmany(_BLOCK):
+def record_blocks(connection: Connection, seqs: Seqs) -> Iterator[Block]:
+    for rows in _blocks(connection, "SELECT id, text, metadata FROM records", seqs):
         yield Block(*zip(*rows, strict=True))
 
 
-def vector_blocks(connection: Connection, after: int, last: int) -> Iterator[Vectors]:
-    query = "SELECT vector FROM vectors WHERE seq > ? AND seq <= ? AND length(vector) ORDER BY seq"
-    cursor = connection.execute(query, (after, last))
-    while rows := cursor.fetchmany(_BLOCK):
+def vector_blocks(connection: Connection, seqs: Seqs) -> Iterator[Vectors]:
+    for rows in _blocks(connection, "SELECT vector FROM vectors", seqs):
         yield as_vector(b"".join([blob for (blob,) in rows])).reshape(len(rows), -1)
+
+
+def _blocks(connection: Connection, select: str, seqs: Seqs) -> Iterator[list[Any]]:
+    """Not as a range, in which there may be any number of blank rows."""
+    for start in range(0, len(seqs), _BLOCK):
+        block = seqs[start : start + _BLOCK].tolist()
+        query = f"{select} WHERE seq IN (?{',?' * (len(block) - 1)}) ORDER BY seq"
+        yield connection.execute(query, block).fetchall()
 
 
 def as_vector(blob: bytes) -> Vectors:
