@@ -2,7 +2,7 @@
 
 import builtins
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -74,14 +74,15 @@ class Sessions:
         """Likewise, and the sessions themselves."""
         return self._delete(selectors, removes=True)
 
-    def erase(self, *, user: str | builtins.list[str]) -> int:
+    def erase(self, *, user: str | Collection[str]) -> int:
         """Remove the user from history, runs and memory. A list of users shares one rewrite of a SQLite file.
 
         Their usage stays in the totals, without their name.
         """
         if self.memory is not None and not hasattr(self.memory, "forget"):
             raise InputError(f"to erase a user, the memory needs forget(user=): {self.memory!r}")
-        users = [check_name("user", each) for each in (user if user and isinstance(user, list) else [user])]
+        if not (users := [check_name("user", each) for each in _listed(user)]):
+            raise InputError("the list of users to erase is empty")
         # Runs first, since a first turn's session is listed only once the turn has stored something.
         runs = [id for each in users for id in self._runs.ids(prefix_of(each))]
         for id in sorted(runs, key=is_own_turn, reverse=True):
@@ -146,6 +147,10 @@ class Sessions:
             yield
         finally:
             lease.delete()
+
+
+def _listed(given: object) -> Collection[object]:
+    return given if isinstance(given, list | tuple | set | frozenset) else [given]
 
 
 def _selected(selectors: Mapping[str, Any]) -> tuple[dict[str, str | None], list[datetime | None]]:

@@ -113,7 +113,8 @@ async def shrunk(window: Window, messages: list[Message], provider: Provider) ->
     summaries = [
         replace(Message.system(each.content), metadata={"summary": True}) for each in chosen.values()
     ]
-    return summaries + [each for each in kept if each.call_id is None or each.call_id in calls & results]
+    paired = calls & results
+    return summaries + [each for each in kept if each.call_id is None or each.call_id in paired]
 
 
 def is_summary(message: Message) -> bool:
