@@ -72,6 +72,14 @@ def test_a_cap_per_source_searches_past_a_source_that_fills_the_ranking(index):
     assert len(index.search("cat", 4, steps=[PerSource()])) == 3
 
 
+def test_a_cap_per_source_searches_no_deeper_once_every_source_is_full(index, monkeypatch):
+    index.add([Document(name, f"cat {n}") for n in range(300) for name in "ab"] + [Document("c", "cat")])
+    depths, search = [], index.store.search
+    monkeypatch.setattr(index.store, "search", lambda *given: depths.append(given[1]) or search(*given))
+    assert sorted(sources(index.search("cat", mode="vector", steps=[PerSource(2)]))) == list("aabbc")
+    assert max(depths) < 600
+
+
 def test_neighbours_widen_a_hit_and_give_no_chunk_twice(location, embedder):
     text = sections("ant", "bee", "cat", "dog", "eel", "fox")
     with Index(location, embedder=embedder, namespace="n", steps=[Neighbours()]) as index:

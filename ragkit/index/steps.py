@@ -11,7 +11,7 @@ import numpy as np
 from ragkit.counts import check_count
 from ragkit.errors import InputError
 from ragkit.filters import Filter, matches
-from ragkit.index.layout import OWN, Passage, chunk_id, visible
+from ragkit.index.layout import OWN, SOURCE, Passage, chunk_id, visible
 from ragkit.records import Record, Vectors
 from ragkit.rerankers import CrossEncoder, Reranker
 from ragkit.space import Space
@@ -60,7 +60,8 @@ def refine(find: Callable[[int], list[Passage]], steps: Sequence[Step], search: 
         for step in steps:
             given, hits = len(hits), _applied(step, hits, search)
             if getattr(step, "refills", False) and len(hits) < min(given, search.k):
-                crowded = crowded or given
+                is_complete = isinstance(step, PerSource) and step.has_all(hits, search)
+                crowded = crowded or (0 if is_complete else given)
         if crowded <= before or len(found) < depth or depth >= _MAX_DEPTH:
             return hits[: search.k]
         depth, before = min(4 * depth, _MAX_DEPTH), crowded
@@ -169,6 +170,13 @@ class PerSource:
             if seen[hit.source] <= self.limit:
                 kept.append(hit)
         return kept
+
+    def has_all(self, kept: list[Passage], search: Search) -> bool:
+        """Whether every other match is of a source that is full, so that no deeper search could add one."""
+        counts = Counter(hit.source for hit in kept)
+        full = [source for source, count in counts.items() if count == self.limit]
+        others = search.space.store.count(search.where & ~SOURCE.any_of(full))
+        return others <= len(kept) - len(full) * self.limit
 
 
 @dataclass(frozen=True)
