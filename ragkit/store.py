@@ -19,6 +19,7 @@ from ragkit.filters import MAX_VALUES, Filter, Where, parse
 from ragkit.records import Hit, Record, Vectors
 
 __all__ = [
+    "NAMESPACE_FIELD",
     "Batch",
     "Location",
     "Settings",
@@ -33,6 +34,8 @@ Location = str | os.PathLike[str]
 
 MAX_DIMENSION = 16_384
 MAX_QUERY_LENGTH = 100_000
+NAMESPACE_FIELD = "_ragkit.namespace"
+"""Every filter of an Index asks for one value of it, or for its absence."""
 
 
 @dataclass(frozen=True)

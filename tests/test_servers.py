@@ -19,6 +19,7 @@ from ragkit import Document, F, Index, InputError, RagkitError, Record, StoreErr
 from ragkit.bench import Corpus, Workload
 from ragkit.cli import main
 from ragkit.filters import matches, parse
+from ragkit.index.layout import IS_CHUNK, in_namespace
 from ragkit.store import store_class
 from ragkit_stores.chroma.filters import keys_of
 from ragkit_stores.chroma.keywords import document_of
@@ -306,6 +307,20 @@ def test_postgres_indexes_its_commonest_ranges(postgres):
             )
             indexed.append("Index Cond" in str(plan.fetchall()))
         assert indexed == [True, True, True, False, False]
+
+
+def test_postgres_finds_a_small_tenant_with_no_namespace_by_an_index(postgres):
+    records = [Record(str(n), "", {"_ragkit": {"namespace": "big"} if n > 2 else {}}) for n in range(10_000)]
+    with (
+        open_store(f"{postgres.url}?collection=tenants") as store,
+        psycopg.connect(postgres.url, autocommit=True) as connection,
+    ):
+        store.upsert(records, random_vectors(len(records)))
+        store.optimize()
+        where = in_namespace(None) & IS_CHUNK
+        assert sorted(ids(store.search(np.ones(8), 10, where))) == ["0", "1", "2"]
+        plan = connection.execute(f"EXPLAIN SELECT text FROM ragkit_tenants WHERE {condition(where)}")
+        assert "ragkit_tenants:unnamed" in str(plan.fetchall())
 
 
 def test_postgres_looks_a_long_list_up_in_its_index_before_any_optimize(postgres):

@@ -14,6 +14,7 @@ from ragkit.documents import Chunk
 from ragkit.errors import InputError
 from ragkit.filters import F, Filter
 from ragkit.records import Hit, Record
+from ragkit.store import NAMESPACE_FIELD
 
 OWN = "_ragkit"
 NO_METADATA = "{}"
@@ -22,7 +23,7 @@ _LARGE_METADATA, _MAX_COPIED = 10_000, 100_000_000
 SOURCE = F(f"{OWN}.source")
 FOLDERS = F(f"{OWN}.folders")
 TEXT_HASH = F(f"{OWN}.text_hash")
-_NAMESPACE = F(f"{OWN}.namespace")
+_NAMESPACE = F(NAMESPACE_FIELD)
 # A source that has lost all its text keeps one record, which is no chunk, for the metadata it was given.
 IS_CHUNK = ~F(f"{OWN}.blank").exists()
 

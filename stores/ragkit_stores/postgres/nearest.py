@@ -12,8 +12,8 @@ import numpy as np
 from psycopg import Connection
 
 from ragkit.records import Vectors
+from ragkit_stores.postgres.indexes import index_ranges, index_unnamed_tenant
 from ragkit_stores.postgres.names import Names
-from ragkit_stores.postgres.ranges import index_ranges
 from ragkit_stores.postgres.rows import vector_of, vector_text
 
 MIN_INDEXED_ROWS = 10_000
@@ -90,6 +90,7 @@ class Nearest:
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._index])
             index_ranges(connection, self._names, size)
+            index_unnamed_tenant(connection, self._names, size)
             if not (plan := self._plan(connection)) or size >= growth * plan.rows:
                 plan = self._build(connection, dimension, size)
         if not plan.probes:  # apart, since dropping the old index locks readers out until the commit
