@@ -20,6 +20,21 @@ def write_folder(texts):
         Path(f"docs/{start}.md").write_text("\n\n".join(sections))
 
 
+def write_form(texts):
+    """Twenty fields a page."""
+    objects, pages, fields = ["", ""], [], []
+    for start in range(0, len(texts), 20):
+        for n, text in enumerate(texts[start : start + 20], start):
+            objects.append(f"/Subtype/Widget/FT/Tx/T(f{n})/V<{text.encode().hex()}>/Rect[0 0 9 9]")
+            fields.append(f"{len(objects)} 0 R")
+        objects.append(f"/Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Annots[{' '.join(fields[start:])}]")
+        pages.append(f"{len(objects)} 0 R")
+    objects[0] = f"/Type/Catalog/Pages 2 0 R/AcroForm<</Fields[{' '.join(fields)}]>>"
+    objects[1] = f"/Type/Pages/Kids[{' '.join(pages)}]/Count {len(pages)}"
+    body = "".join(f"{n} 0 obj<<{each}>>endobj\n" for n, each in enumerate(objects, 1))
+    Path("form.pdf").write_text(f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+
+
 def readers(timed, texts):
     import openpyxl
     from fpdf import FPDF
@@ -51,7 +66,9 @@ def readers(timed, texts):
         pdf.text(5, 10 + n % 20 * 10, row[-1][:220])
     book.save("a.xlsx")
     pdf.output("a.pdf")
+    write_form(texts)
     installed = timed("load", by_extension)
+    timed("pdf, a field a paragraph", lambda: list(installed["pdf"].read(Path("form.pdf"))))
     for path in sorted(Path().glob("a.*")):
         timed(path.suffix[1:], lambda path=path: list(installed[path.suffix[1:]].read(path)))
     (document,), split = installed["md"].read(Path("a.md")), fitted(TextChunker(), MiniLM())
@@ -174,6 +191,10 @@ def workflow(timed, texts):
         run.state["left"] -= 1
         return Part(text="") if run.state["left"] else Stop()
 
+    def note(event: Start | Part, run: Run) -> Part | Stop:
+        run.append("notes", texts[run.state["left"] - 1])
+        return loop(event, run)
+
     def split(event: Start, run: Run) -> list[Part]:
         return [Part(text=text) for text in texts[: run.state["count"]]]
 
@@ -188,6 +209,8 @@ def workflow(timed, texts):
         steps = Workflow([loop], storage=storage)
         branches = Workflow([split, measure, total], storage=storage, max_steps=10**6)
         timed(f"a step a paragraph, {place}", lambda flow=steps: flow.run({"left": len(texts)}))
+        notes = Workflow([note], storage=storage)
+        timed(f"a step that appends, {place}", lambda flow=notes: flow.run({"left": len(texts)}))
         state = timed(f"a branch a paragraph, {place}", lambda flow=branches: flow.run({"count": len(texts)}))
         timed(f"resume, {place}", lambda flow=branches, id=state.workflow_id: flow.resume(id, {}))
     timed("a run for ten paragraphs", lambda: [steps.run({"left": 1}) for _ in texts[::10]])
@@ -219,10 +242,14 @@ def agent(timed, texts):
     timed("stream a word a paragraph", lambda: list(made.stream("word " * len(texts), user="bo")))
     timed("messages", lambda: made.messages(user="ana"))
     timed("list sessions", lambda: made.sessions.list(user="ana", limit=20), 5)
+    timed("list everyone's last 20", lambda: made.sessions.list(limit=20), 5)
+    timed("usage of one session", lambda: made.sessions.usage(user="ana", session="0"), 5)
     timed("usage", lambda: made.sessions.usage(by="day"), 5)
     with TestClient(create_app(lambda request: Caller("ana"), agent=made)) as client:
         timed("GET /sessions", lambda: client.get("/sessions").raise_for_status(), 5)
         timed("GET /history", lambda: client.get("/history?session=default").raise_for_status())
+    timed("remove one session", lambda: made.sessions.remove(user="ana", session="0"))
+    timed("erase a user with one turn", lambda: made.sessions.erase(user="bo"))
     timed("erase", lambda: made.sessions.erase(user="ana"))
 
 
