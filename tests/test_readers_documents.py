@@ -1,3 +1,4 @@
+import io
 import zipfile
 from contextlib import closing
 
@@ -16,7 +17,7 @@ from pptx.enum.chart import XL_CHART_TYPE
 
 from helpers import bytes_under, write_pdf
 from ragkit import ReadError, TextChunker
-from ragkit_readers import pdf
+from ragkit_readers import pdf, pdf_forms
 from ragkit_readers.code import CodeReader
 from ragkit_readers.docx import DocxReader
 from ragkit_readers.epub import EpubReader
@@ -193,7 +194,8 @@ def test_a_pdfs_filled_fields_are_read(tmp_path, listed):
         "/FT/Sig/T(Signed)/V<</Type/Sig>>",
         "/FT/Ch/T(Land)/Opt[(Peru)[(TD)(Chad)]]/V[(TD)(Peru)]",
         "/FT/Btn/T(Pushed)/Ff 65536/AS/N",
-        "/FT/Btn/T(Unticked)/AS/No/AP<</N<</Yes 2 0 R>>>>",
+        "/FT/Btn/T(Sex)/V/M#e4nnlich/AS/M?nnlich/AP<</N<</M#e4nnlich 2 0 R>>>>",
+        "/FT/Tx/T(Odd)/V(by\\255te-)",
         "/FT/Btn/AS/Nameless",
         "/FT/Tx/T(Null)/V null/Opt 7/Parent 999 0 R",
         ["/FT/Btn/Ff 32768/T(Tea)/Opt[(black)(green)]/V/1", "/AS/Off", "/AS/1"],
@@ -203,8 +205,8 @@ def test_a_pdfs_filled_fields_are_read(tmp_path, listed):
     ]
     (page,) = PdfReader().read(write_form(tmp_path / "a.pdf", [fields], listed=listed))
     assert page.text.splitlines() == [
-        *("Name: Zoë", "Heating: Off", "Agreed: Yes", "Land: Chad, Peru", "Tea: green"),
-        *("Size: L", "Twice: once", "home.town: Lima"),
+        *("Name: Zoë", "Heating: Off", "Agreed: Yes", "Land: Chad, Peru", "Sex: Männlich", "Odd: byte-"),
+        *("Tea: green", "Size: L", "Twice: once", "home.town: Lima"),
     ]
 
 
@@ -213,6 +215,15 @@ def test_merged_copies_of_a_form_keep_their_own_values(tmp_path, listed):
     copies = [[f"/FT/Tx/T(Name)/V({n})", [f"/FT/Tx/T(Age)/V({n}0)", ""]] for n in (1, 2)]
     pages = PdfReader().read(write_form(tmp_path / "a.pdf", copies, listed=listed))
     assert [page.text for page in pages] == ["Name: 1\nAge: 10", "Name: 2\nAge: 20"]
+
+
+def test_a_damaged_form_costs_only_its_fields(tmp_path, monkeypatch, caplog):
+    writer = pypdf.PdfWriter(write_pdf(tmp_path / "a.pdf", ["Apply here"]))
+    writer.add_annotation(0, {"/Subtype": "/Widget", "/Rect": [0, 0, 9, 9]})
+    writer.write(tmp_path / "b.pdf")
+    monkeypatch.setattr(pdf_forms, "PdfReader", lambda file: pypdf.PdfReader(io.BytesIO(file.read(9))))
+    assert [page.text for page in PdfReader().read(tmp_path / "b.pdf")] == ["Apply here"]
+    assert "b.pdf' has a damaged form" in caplog.text
 
 
 def test_an_encrypted_forms_fields_are_read(tmp_path):

@@ -49,6 +49,7 @@ class _Page(NamedTuple):
     """Apart from the text, since they do not make a scan readable."""
     is_picture: bool
     has_fields: bool
+    fields: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class PdfReader:
         path = Path(path).resolve()
         check_size(path, self.max_bytes)
         found, titles = self._load(path)
-        pages = _mended([page.text for page in found])
+        mended = zip(_mended([page.text for page in found]), found, strict=True)
+        pages = ["\n\n".join(filter(None, [text, page.fields])) for text, page in mended]
         if not any(text.strip() for text in pages):
             raise ReadError(f"{path.name} has no text; if it is a scan, run OCR on it first")
         if listed := some_of([number for number, page in enumerate(found, 1) if page.is_picture]):
@@ -96,7 +98,7 @@ class PdfReader:
                     pdf.save(plain, flags=pypdfium2.raw.FPDF_REMOVE_SECURITY)
             except pypdfium2.PdfiumError as error:
                 raise ReadError(f"{path.name} is damaged or not a PDF: {error}") from error
-            return _with_fields(pages, plain, path.name), titles
+            return _with_fields(pages, plain, str(path)), titles
 
     def _open(self, path: Path) -> Any:
         import pypdfium2
@@ -126,10 +128,10 @@ def _with_fields(pages: list[_Page], file: IO[bytes], name: str) -> list[_Page]:
     try:
         filled = filled_fields(file, [number for number, page in enumerate(pages) if page.has_fields])
     except Exception as error:  # pypdf raises errors of many kinds
-        raise ReadError(f"the form in {name} is damaged: {error}") from error
+        logger.warning("%r has a damaged form, so its fields are left out: %r", name, error)
+        return pages
     for number, lines in filled.items():
-        text = "\n\n".join(filter(None, [pages[number].text, lines]))
-        pages[number] = pages[number]._replace(text=text, is_picture=False)
+        pages[number] = pages[number]._replace(fields=_plain(lines), is_picture=False)
     return pages
 
 

@@ -4,6 +4,8 @@ PDFium finds a field by its name. That takes longer with each other field, and g
 merged file the first one's answers.
 """
 
+import threading
+from codecs import BOM_UTF16_BE
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -12,12 +14,19 @@ from pypdf.generic import NameObject, StreamObject, create_string_object
 
 _MAX_DEPTH = 32
 _PUSH_BUTTON = 1 << 16
+_CHARSETS = threading.Lock()
 
 
 def filled_fields(file: IO[bytes], numbers: list[int]) -> dict[int, str]:
     """A line each, for those of the pages that have any."""
-    pages = PdfReader(file).pages
-    return {at: text for at in numbers if (text := "\n".join(dict.fromkeys(_lines(pages[at]))))}
+    with _CHARSETS:
+        # pypdf would try GBK before Latin-1, and read the choice "Männlich" as Chinese.
+        usual, NameObject.CHARSETS = NameObject.CHARSETS, ("utf-8", "latin1")  # type: ignore[assignment]
+        try:
+            pages = PdfReader(file).pages
+            return {at: text for at in numbers if (text := "\n".join(dict.fromkeys(_lines(pages[at]))))}
+        finally:
+            NameObject.CHARSETS = usual
 
 
 def _lines(page: Any) -> Iterator[str]:
@@ -49,12 +58,12 @@ class _Field:
 
 
 def _ticked(field: _Field) -> str:
-    state, flags, looks = field["/AS"] or field["/V"], field["/Ff"], _entry(field["/AP"], "/N")
-    is_on = (
-        isinstance(state, str) and state.lower() != "/off" and (not looks or _entry(looks, state) is not None)
-    )
-    if not is_on or (isinstance(flags, int) and flags & _PUSH_BUTTON):
+    shown, stored, flags = field["/AS"], field["/V"], field["/Ff"]
+    if _text(shown or stored).lower() == "off" or (isinstance(flags, int) and flags & _PUSH_BUTTON):
         return ""
+    # LibreOffice writes states that have no appearance.
+    has_appearance = isinstance(shown, str) and _entry(_entry(field["/AP"], "/N"), shown) is not None
+    state = shown if has_appearance or _text(stored) in ("", "Off") else stored
     # A state that is a number stands for that option.
     options = {str(number): _text(option) for number, option in enumerate(_items(field["/Opt"]))}
     return options.get(name := _text(state), name)
@@ -79,6 +88,8 @@ def _items(value: Any) -> list[Any]:
 def _text(value: Any) -> str:
     if isinstance(value, StreamObject):
         value = create_string_object(value.get_data())
+    if isinstance(value, bytes):  # pypdf gives up on a string with one odd byte
+        value = value.decode("utf-16" if value.startswith(BOM_UTF16_BE) else "latin-1", "replace")
     elif isinstance(value, NameObject):
         value = value[1:]
     return " ".join(str(value).split()) if isinstance(value, str | int | float) else ""
