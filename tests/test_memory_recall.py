@@ -153,6 +153,17 @@ def test_the_block_keeps_code_cuts_unspaced_text_and_names_a_groups_author(memor
     assert "Bob (from eve): vector<int>" in block
 
 
+@pytest.mark.parametrize("members", [1, 5, 20, 40])
+def test_a_fact_that_most_of_a_small_memory_repeats_is_not_taken_for_noise(members):
+    with Memory(":memory:", embedder=MODEL) as memory:
+        for n in range(members):
+            memory.remember("We ship releases every Friday", user=f"member {n}", group="team")
+        for other in ("Lunch is at noon", "Parking is behind the building", "The printer is broken"):
+            memory.remember(other, user="ana", group="team")
+        best, _ = memory.recall("deployment schedule", user="ana", group="team", k=2)
+        assert best.text == "We ship releases every Friday"
+
+
 def test_a_named_speaker_is_preferred_but_a_common_word_is_no_name():
     with Memory(":memory:", embedder=MODEL) as memory:
         for session, (name, text) in enumerate(

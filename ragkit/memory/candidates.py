@@ -1,7 +1,7 @@
 """Gather the turns and facts that could answer a question."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -41,16 +41,17 @@ class Gathered:
 
 def gather(space: Space, question: Question, k: int, where: Filter) -> Gathered:
     store, depth, vector = space.store, max(DEPTH, 2 * k), space.embed_query(question.topic)
-    nearest = partial(_uncrowded, partial(store.search, vector))
-    matching = partial(_uncrowded, partial(store.search_text, question.topic))
+    statements: dict[str, Hit] = {}
+    nearest = partial(_distinct, partial(store.search, vector), statements)
+    matching = partial(_distinct, partial(store.search_text, question.topic), statements)
     if not (by_meaning := nearest(depth, where)):
         return Gathered([], [], [])
     by_keywords = matching(depth, where)
     # What a search missed scores at most its last hit. Of all of a small memory, half is taken for noise.
-    floor = by_meaning[-1 if len(by_meaning) >= depth else len(by_meaning) // 2].score
-    keywords = _scaled(by_keywords, by_keywords[-1].score if len(by_keywords) >= depth else 0, share=1)
+    floor = by_meaning[-1 if len(by_meaning) == depth else len(by_meaning) // 2].score
+    keywords = _scaled(by_keywords, by_keywords[-1].score if len(by_keywords) == depth else 0, share=1)
     timely: list[Hit] = []
-    if question.period and len(by_meaning) >= depth:  # or else a long history may crowd the period out
+    if question.period and len(by_meaning) == depth:  # or else a long history may crowd the period out
         start, end = question.period[:2]
         during = where & (CREATED_AT >= start) & (CREATED_AT < _later(end))
         if timely := nearest(depth // 2, during):
@@ -64,35 +65,42 @@ def gather(space: Space, question: Question, k: int, where: Filter) -> Gathered:
     best_part: dict[str, float] = {}
     for signal, hits in (("meaning", meaning), ("keywords", keywords)):
         for hit, score in hits:
-            if (candidate := found.get(id := own(hit)["id"])) is None:
+            if (candidate := found.get(id := content_id(hit))) is None:
                 candidate = found[id] = Candidate(hit)
             if score > getattr(candidate, signal):
                 setattr(candidate, signal, score)
             if score >= best_part.get(id, 0):
                 candidate.record, best_part[id] = hit, score
     more = by_meaning
-    # The parts of a few long turns may have taken all the places.
-    while len(more) >= depth and len({content_id(each.record) for each in found.values()}) < k:
-        for hit in (more := nearest(depth, where & ~ID.any_of(list(found)))):
-            found.setdefault(own(hit)["id"], Candidate(hit))
+    while len(more) == depth and len(found) < k:  # the parts of a few long turns took all the places
+        known = [*found, *(own(hit)["id"] for hit in statements.values())]
+        for hit in (more := nearest(depth, where & ~ID.any_of(known))):
+            found.setdefault(content_id(hit), Candidate(hit))
     if near := _near_the_best(list(found.values())):
         for record in store.scan(where & PLACE.any_of(near) & ~PART.exists()):
-            found.setdefault(own(record)["id"], Candidate(record))
-    return Gathered(list(found.values()), by_meaning, by_keywords)
+            found.setdefault(content_id(record), Candidate(record))
+    # Each member's statement of a fact is ranked, since the question may be about one of them.
+    candidates = {each.record.id: each for each in found.values()}
+    candidates |= {id: replace(found[content_id(hit)], record=hit) for id, hit in statements.items()}
+    return Gathered(list(candidates.values()), by_meaning, by_keywords)
 
 
-def _uncrowded(search: Callable[[int, Filter], list[Hit]], depth: int, where: Filter) -> list[Hit]:
-    """The best hits, where a fact that many members of a group have stated takes only one of the places."""
+def _distinct(
+    search: Callable[[int, Filter], list[Hit]], statements: dict[str, Hit], depth: int, where: Filter
+) -> list[Hit]:
+    """The best hits, where a fact that many members have stated is one. `statements` gets all of theirs."""
     asked = depth
     while True:
-        hits, places = search(asked, where), set()
-        for count, hit in enumerate(hits, 1):
-            places.add(content_id(hit) if "wording" in own(hit) else hit.id)
-            if len(places) == depth:
-                return hits[:count]
-        if len(hits) < asked:
-            return hits
-        asked *= 2
+        hits, distinct = search(asked, where), dict[str, Hit]()
+        for hit in hits:
+            if is_fact := "wording" in own(hit):
+                statements[hit.id] = hit
+            distinct.setdefault(content_id(hit) if is_fact else hit.id, hit)
+            if len(distinct) == depth:
+                break
+        if len(distinct) == depth or len(hits) < asked:
+            return list(distinct.values())
+        asked *= 4
 
 
 def _later(end: datetime) -> datetime:
