@@ -13,7 +13,7 @@ from ragkit.documents import Document
 from ragkit.embedders import EmbedderLike
 from ragkit.errors import InputError
 from ragkit.events import IndexingStarted, Searched, emit
-from ragkit.filters import Where, every, parse
+from ragkit.filters import Filter, Where, every, parse
 from ragkit.fusion import hybrid_search
 from ragkit.index import layout
 from ragkit.index.fingerprints import configuration
@@ -121,7 +121,7 @@ class Index(InSpace):
         assert tree is not None
         search, steps = Search(self._space, query, k, tree), self.steps if steps is None else _checked(steps)
 
-        def find(depth: int) -> list[Passage]:
+        def find(depth: int, tree: Filter) -> list[Passage]:
             if mode == "keyword":
                 hits = self.store.search_text(query, depth, tree)
             elif mode == "vector":
@@ -130,7 +130,7 @@ class Index(InSpace):
                 hits = hybrid_search(self.store, query, search.vector, depth, tree)
             return [Passage.of(hit) for hit in hits]
 
-        passages = refine(find, steps, search) if steps and k else find(k)
+        passages = refine(find, steps, search) if steps and k else find(k, tree)
         emit(Searched(mode, len(passages), time.perf_counter() - started))
         return passages
 

@@ -49,20 +49,22 @@ class Search:
 
 
 Step = Callable[[list[Passage], Search], list[Passage]]
+Find = Callable[[int, Filter], list[Passage]]
 
 
-def refine(find: Callable[[int], list[Passage]], steps: Sequence[Step], search: Search) -> list[Passage]:
+def refine(find: Find, steps: Sequence[Step], search: Search) -> list[Passage]:
     """Search deeper for as long as a step that `refills` leaves too few hits of a growing number."""
     depth = max(_FIRST_DEPTH, 4 * search.k, *(getattr(step, "candidates", 0) for step in steps))
     before = 0
     while True:
-        hits, crowded = (found := find(depth)), 0
+        hits, crowded = (found := find(depth, search.where)), 0
         for step in steps:
             given, hits = len(hits), _applied(step, hits, search)
-            if getattr(step, "refills", False) and len(hits) < min(given, search.k):
-                is_complete = isinstance(step, PerSource) and step.has_all(hits, search)
-                crowded = crowded or (0 if is_complete else given)
-        if crowded <= before or len(found) < depth or depth >= _MAX_DEPTH:
+            is_short = getattr(step, "refills", False) and len(hits) < min(given, search.k)
+            if is_short and not crowded and len(found) >= depth:
+                is_complete = isinstance(step, PerSource) and step.has_all(hits, find, search.where)
+                crowded = 0 if is_complete else given
+        if crowded <= before or depth >= _MAX_DEPTH:
             return hits[: search.k]
         depth, before = min(4 * depth, _MAX_DEPTH), crowded
 
@@ -171,12 +173,12 @@ class PerSource:
                 kept.append(hit)
         return kept
 
-    def has_all(self, kept: list[Passage], search: Search) -> bool:
+    def has_all(self, kept: list[Passage], find: Find, where: Filter) -> bool:
         """Whether every other match is of a source that is full, so that no deeper search could add one."""
         counts = Counter(hit.source for hit in kept)
         full = [source for source, count in counts.items() if count == self.limit]
-        others = search.space.store.count(search.where & ~SOURCE.any_of(full))
-        return others <= len(kept) - len(full) * self.limit
+        others = len(kept) - len(full) * self.limit
+        return len(find(others + 1, where & ~SOURCE.any_of(full))) <= others
 
 
 @dataclass(frozen=True)
