@@ -150,7 +150,7 @@ class Sessions:
 
 
 def _listed(given: object) -> Collection[object]:
-    return given if isinstance(given, list | tuple | set | frozenset) else [given]
+    return given if isinstance(given, Collection) and not isinstance(given, str | bytes) else [given]
 
 
 def _selected(selectors: Mapping[str, Any]) -> tuple[dict[str, str | None], list[datetime | None]]:

@@ -31,6 +31,7 @@ _HEAD = f"SELECT {', '.join(Head._fields)} FROM commits ORDER BY version DESC LI
 
 
 class Block(NamedTuple):
+    seqs: tuple[int, ...]
     ids: tuple[str, ...]
     texts: tuple[str, ...]
     metadata: tuple[str, ...]
@@ -105,21 +106,19 @@ def last_seqs(connection: Connection, after: int, last: int, limit: int) -> Seqs
 
 
 def record_blocks(connection: Connection, seqs: Seqs) -> Iterator[Block]:
-    for rows in _blocks(connection, "SELECT id, text, metadata FROM records", seqs):
+    for rows in _blocks(connection, "SELECT seq, id, text, metadata FROM records", seqs):
         yield Block(*zip(*rows, strict=True))
 
 
 def vector_blocks(connection: Connection, seqs: Seqs) -> Iterator[Vectors]:
-    for rows in _blocks(connection, "SELECT vector FROM vectors", seqs):
-        yield as_vector(b"".join([blob for (blob,) in rows])).reshape(len(rows), -1)
+    for rows in _blocks(connection, "SELECT seq, vector FROM vectors", seqs):
+        yield as_vector(b"".join([blob for _, blob in rows])).reshape(len(rows), -1)
 
 
 def _blocks(connection: Connection, select: str, seqs: Seqs) -> Iterator[list[Any]]:
     """Not as a range, in which there may be any number of blank rows."""
     for start in range(0, len(seqs), _BLOCK):
-        block = seqs[start : start + _BLOCK].tolist()
-        query = f"{select} WHERE seq IN (?{',?' * (len(block) - 1)}) ORDER BY seq"
-        yield connection.execute(query, block).fetchall()
+        yield sorted(_among(connection, f"{select} WHERE seq", seqs[start : start + _BLOCK].tolist()))
 
 
 def as_vector(blob: bytes) -> Vectors:
