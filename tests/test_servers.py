@@ -10,8 +10,10 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import psycopg
 import pytest
+from chromadb.api.shared_system_client import SharedSystemClient
 
 from edge_server import EdgeServer
 from helpers import WordEmbedder, ids, put, random_vectors
@@ -307,6 +309,18 @@ def test_postgres_indexes_its_commonest_ranges(postgres):
             )
             indexed.append("Index Cond" in str(plan.fetchall()))
         assert indexed == [True, True, True, False, False]
+
+
+def test_a_closed_chroma_store_leaves_no_socket_and_no_client(chroma):
+    def held():
+        return len(psutil.Process().net_connections()), len(SharedSystemClient._identifier_to_system)
+
+    before = held()
+    for _ in range(5):
+        with open_store(f"{chroma.url}/closed") as store:
+            store.count()
+        store.close()
+    assert all(now <= then for now, then in zip(held(), before, strict=True))
 
 
 def test_postgres_finds_a_small_tenant_with_no_namespace_by_an_index(postgres):

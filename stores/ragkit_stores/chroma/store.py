@@ -74,8 +74,15 @@ class ChromaStore(ServerStore):
             raise StoreError(f"{address} exists, and is not a ragkit store")
 
     def _disconnect(self) -> None:
-        if self._client is not None:
-            self._client.close()
+        if (client := self._client) is None or client._closed:
+            return
+        # Its own close() leaves its sockets open, and itself in a registry under a second name.
+        system, registry = client._system, client._identifier_to_system
+        for part in (client, client._admin_client):
+            part._server._session.close()
+        client.close()
+        for name in [name for name, each in list(registry.items()) if each is system]:
+            del registry[name]
 
     def _may_pass(self, error: Exception) -> bool:
         if isinstance(error, ChromaError):  # a search can meet a record that is being deleted
@@ -223,7 +230,8 @@ class ChromaStore(ServerStore):
         sample = self._ask("get", include=["documents"], limit=_PAGE, **matching)
         pages, size = [sample], len(sample["ids"])
         if size == _PAGE:
-            holding = self._ids(where_document=keywords.holding_any(wanted), **matching)
+            if not (holding := self._ids(where_document=keywords.holding_any(wanted), **matching)):
+                return []
             pages, size = list(self._pages(holding, ["documents"])), self._size(matching)
         documents = {
             id: text for page in pages for id, text in zip(page["ids"], page["documents"], strict=True)
