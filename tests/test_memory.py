@@ -431,6 +431,12 @@ def test_the_last_few_are_found_among_times_that_lie_ahead(memory, monkeypatch):
     assert (texts(memory.list(user="ana", last=2)), len(read) < 300) == (["598", "599"], True)
 
 
+def test_no_two_sessions_counters_share_a_vector(memory):
+    for session in "abc":
+        say(memory, "same", session=session)
+    assert len({record.vector.tobytes() for record in memory.store.scan(vectors=True)}) == 1 + 3
+
+
 def test_a_turn_takes_the_place_of_a_forgotten_last_one_without_reading_the_others(memory, monkeypatch):
     memory.add([Message.user(str(n), id=str(n)) for n in range(50)], user="ana")
     for id in ("7", "49"):

@@ -87,7 +87,9 @@ class Turns:
             with self._numbering:
                 count = {"audience": None, "session": session, "next": self._number(turns, thread)}
                 counter = layout.record_of(counter_id(thread), "", scope, {}, count)
-                self._store.upsert([*records, counter], [*vectors, np.ones(vectors.shape[1])])
+                # Not one vector for all counters, since a search of a graph gets lost among equal ones.
+                anywhere = np.random.default_rng(int(thread, 16)).normal(size=vectors.shape[1])
+                self._store.upsert([*records, counter], [*vectors, anywhere])
         edited = earlier.keys() & turns
         self._store.delete(
             ids=[part for id in edited for part in layout.part_ids(earlier[id])[len(turns[id]) :]]
