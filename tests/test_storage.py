@@ -89,6 +89,7 @@ def test_a_narrow_question_does_not_read_every_row():
     for wide in ({}, {"agent": "common"}, {"user": "busy", "agent": "common", "group": False}):
         assert sqlite_steps(storage, partial(sessions.list, limit=3, **wide)) < 500, wide
     assert sqlite_steps(storage, lambda: runs.list(["failed"])) < 500
+    assert sqlite_steps(storage, lambda: runs.prune(["done"], 30 * 86_400)) < 500
     assert sqlite_steps(storage, sessions.list) > 2_000
 
 

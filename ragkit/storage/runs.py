@@ -21,6 +21,7 @@ from ragkit.storage.schema import Now, runs, steps
 Status = Literal["running", "interrupted", "failed", "stopped", "done"]
 
 LEASE_SECONDS = 20.0
+_CLOCKS_DIFFER = 86_400  # seconds, at the most, between two workers
 
 _RUN = runs.c.id == bindparam("run")
 _MINE = _RUN & (runs.c.owner == bindparam("me"))
@@ -159,6 +160,7 @@ class Runs:
         abandoned = (runs.c.status == "running") & (Now() - runs.c.updated > LEASE_SECONDS)
         chosen = runs.c.status.in_([each for each in statuses if each != "running"])
         old = (runs.c.workflow == self.workflow) & (Now() - runs.c.updated >= seconds - 0.001)
+        old &= runs.c.created <= time.time() - seconds + _CLOCKS_DIFFER  # which the index can serve
         with self.storage.transaction() as connection:
             return self._remove(connection, old & (chosen | abandoned if "stopped" in statuses else chosen))
 
