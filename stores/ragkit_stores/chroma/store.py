@@ -74,7 +74,7 @@ class ChromaStore(ServerStore):
             raise StoreError(f"{address} exists, and is not a ragkit store")
 
     def _disconnect(self) -> None:
-        if (client := self._client) is None or client._closed:
+        if (client := self._client) is None:
             return
         # Its own close() leaves its sockets open, and itself in a registry under a second name.
         system, registry = client._system, client._identifier_to_system
