@@ -1,3 +1,4 @@
+import random
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -53,6 +54,16 @@ def test_the_second_schemas_indexes_are_replaced_and_its_rows_kept(durable):
         assert [len(sessions.messages(each)) for each in sessions.list()] == [2]
 
 
+def test_the_longest_names_fit_every_index(durable):
+    chance = random.Random(0)  # or Postgres would compress them
+    name, user, session, group = (
+        "".join(map(chr, chance.sample(range(0x20000, 0x2A000), 500))) for _ in range(4)
+    )
+    agent = Agent(ScriptedProvider(["ok"]), name=name, storage=durable)
+    assert agent.chat("Hi", user=user, session=session, group=group).text == "ok"
+    assert agent.sessions.usage(user=user, session=session)[0]["calls"] == 1
+
+
 class Noted(Event):
     n: int
 
@@ -97,7 +108,7 @@ def test_several_users_are_erased_with_one_rewrite(tmp_path, monkeypatch):
     agent, rewrites = Agent(ScriptedProvider(["ok"] * 3), storage=tmp_path / "a.db"), []
     for user in ("zebedee", "quentin", "kept"):
         agent.chat(f"I am {user}", user=user)
-    for users in ([], ["zebedee", None]):
+    for users in ([], ["zebedee", None], {"name": "zebedee"}):
         with pytest.raises(InputError, match="empty"):
             agent.sessions.erase(user=users)
     purge = Storage.purge

@@ -150,7 +150,9 @@ class Sessions:
 
 
 def _listed(given: object) -> Collection[object]:
-    return given if isinstance(given, Collection) and not isinstance(given, str | bytes) else [given]
+    return (
+        given if isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping) else [given]
+    )
 
 
 def _selected(selectors: Mapping[str, Any]) -> tuple[dict[str, str | None], list[datetime | None]]:
