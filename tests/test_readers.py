@@ -40,6 +40,31 @@ def test_valid_utf8_is_never_taken_for_something_else(tmp_path, text):
     assert [document.text for document in MarkdownReader().read(tmp_path / "a.md")] == [text]
 
 
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Datum;Größe;Stückpreis;Währung", "cp1252"),
+        ("date;référence;quantité;devise", "cp1252"),
+        ("day;sensor;mean °C;unit", "cp1252"),
+        ("dzień;ilość;wartość;waluta", "cp1250"),
+        ("дата;номер;сумма;валюта", "cp1251"),
+        ("日付;番号;金額;通貨", "cp932"),
+        ("日付;番号;金額;通貨", "utf-16"),
+        ("Datum;Größe;Stückpreis;Währung", "utf-16-le"),
+    ],
+)
+def test_rows_of_figures_do_not_hide_the_encoding_of_their_header(tmp_path, header, encoding):
+    text = header + "".join(f"\n2024-03-{n % 28 + 1:02};AB-{n * 37};{n},{n % 97};EUR" for n in range(500))
+    (tmp_path / "a.txt").write_text(text, encoding, newline="\r\n")
+    assert next(TextReader().read(tmp_path / "a.txt")).text == text
+
+
+@pytest.mark.parametrize("declaration", ["# coding: iso-8859-2", '<meta charset="iso-8859-2">'])
+def test_a_declared_encoding_settles_what_the_text_cannot(tmp_path, declaration):
+    (tmp_path / "a.txt").write_text(text := f"{declaration}\n5 ą\n", "iso-8859-2")
+    assert next(TextReader().read(tmp_path / "a.txt")).text == text
+
+
 def test_a_named_encoding_is_used(tmp_path):
     (tmp_path / "a.txt").write_bytes("ą".encode("cp1250"))
     assert next(TextReader("cp1250").read(tmp_path / "a.txt")).text == "ą"

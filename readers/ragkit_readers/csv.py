@@ -27,7 +27,7 @@ class CsvReader(TextReader):
     decimal: str | None = None
     day_first: bool | None = None
     header: bool | None = None
-    version = 2
+    version = 3
 
     def __post_init__(self) -> None:
         check_header(self.header)

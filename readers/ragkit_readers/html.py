@@ -37,7 +37,7 @@ class HtmlReader(TextReader):
 
     extensions: tuple[str, ...] = ("html", "htm", "xhtml")
     drop: str = ""
-    version = 3
+    version = 4
 
     def __post_init__(self) -> None:
         try:

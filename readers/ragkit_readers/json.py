@@ -23,7 +23,7 @@ class JsonReader(TextReader):
 
     extensions: tuple[str, ...] = ("json", "jsonl", "ndjson")
     text_fields: Sequence[str] = ()
-    version = 2
+    version = 3
 
     def documents(self, path: Path, text: str) -> Iterator[Document]:
         try:

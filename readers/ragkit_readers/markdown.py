@@ -30,7 +30,7 @@ class MarkdownReader(TextReader):
     """Keeps the text as it is, except that front matter becomes metadata and rows name their columns."""
 
     extensions: tuple[str, ...] = ("md", "markdown", "mdx")
-    version = 3
+    version = 4
 
     def documents(self, path: Path, text: str) -> Iterator[Document]:
         found = _FRONT_MATTER.match(text)

@@ -35,7 +35,7 @@ class RstReader(TextReader):
     """
 
     extensions: tuple[str, ...] = ("rst", "rest")
-    version = 2
+    version = 3
 
     def convert(self, text: str) -> str:
         return _MARKUP.sub(_plain, text)

@@ -15,6 +15,7 @@ class TextReader:
     encoding: str | None = None
     max_bytes: int = 100_000_000
     extensions: tuple[str, ...] = ("txt", "text")
+    version = 2
 
     def read(self, path: str | Path) -> Iterator[Document]:
         path = Path(path).resolve()
