@@ -2,7 +2,8 @@ import asyncio
 import sys
 from typing import NamedTuple
 
-import httpx2
+import anthropic
+import openai
 import pytest
 from pydantic import BaseModel
 
@@ -45,7 +46,7 @@ def test_a_response_carries_its_message_usage_body_and_headers(model, model_serv
 @pytest.mark.parametrize("kind", [OpenAI, Anthropic])
 def test_config_is_overridden_for_one_call_and_the_callers_client_is_used(kind, model_server):
     model_server.replies = [["a"], ["b"]]
-    client = httpx2.AsyncClient(headers={"x-mine": "yes"})
+    client = (openai if kind is OpenAI else anthropic).DefaultAsyncHttpxClient(headers={"x-mine": "yes"})
     provider = kind("m", config={"temperature": 0.5, "max_tokens": 9}, http_client=client)
     provider.chat("Hi", temperature=0, extra={"seed": 1})
     provider.chat("Hi")
