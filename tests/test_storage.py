@@ -101,7 +101,17 @@ def test_a_narrow_question_does_not_read_every_row():
         assert sqlite_steps(storage, partial(sessions.list, limit=3, **wide)) < 500, wide
     assert sqlite_steps(storage, lambda: runs.list(["failed"])) < 500
     assert sqlite_steps(storage, lambda: runs.prune(["done"], 30 * 86_400)) < 500
+    assert sqlite_steps(storage, lambda: runs.ids("199")) < 500
     assert sqlite_steps(storage, sessions.list) > 2_000
+
+
+def test_runs_are_found_by_the_start_of_their_ids(durable):
+    with Storage(durable) as storage:
+        runs = Runs(storage, "flow")
+        for id in ("ab-", "ab-aa", "ab-é", "ab", "ab.", "ab0", "AB-1", "a-b-1"):
+            runs.create(id, "{}").save(None, "done")
+        Runs(storage, "other").create("ab-1", "{}").save(None, "done")
+        assert sorted(runs.ids("ab-")) == ["ab-", "ab-aa", "ab-é"]
 
 
 def test_several_users_are_erased_with_one_rewrite(tmp_path, monkeypatch):

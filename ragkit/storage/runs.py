@@ -165,9 +165,12 @@ class Runs:
             return self._remove(connection, old & (chosen | abandoned if "stopped" in statuses else chosen))
 
     def ids(self, prefix: str) -> Sequence[str]:
-        query = select(runs.c.id).where(runs.c.workflow == self.workflow, runs.c.id.startswith(prefix))
+        past = prefix[:-1] + chr(ord(prefix[-1]) + 1)
         with self.storage.connection() as connection:
-            return connection.scalars(query).all()
+            id = runs.c.id.collate("C" if connection.dialect.name == "postgresql" else "BINARY")
+            # Asked for the workflow too, SQLite would take its index, and read all its runs.
+            found = connection.execute(select(runs.c.id, runs.c.workflow).where(id >= prefix, id < past))
+            return [row.id for row in found if row.workflow == self.workflow]
 
     def _holder(self, connection: Connection, id: str) -> Any:
         """The run's row, locked, if it is free to take."""

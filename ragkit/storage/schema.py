@@ -16,6 +16,7 @@ from sqlalchemy import (
     Text,
     inspect,
     select,
+    text,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -56,6 +57,8 @@ runs = Table(
     Column("updated", Double, nullable=False),  # while it has an owner, that one's last sign of life
     Column("snapshot", Text, nullable=False),
     Index("ragkit__runs_by_status", "workflow", "status", "created"),
+    # In a language's order, as the key's index may be, the ids with one prefix need not be neighbours.
+    Index("ragkit__runs_by_prefix", text('id COLLATE "C"')).ddl_if(dialect="postgresql"),
 )
 # What has happened since a run's snapshot.
 steps = Table(
