@@ -240,6 +240,9 @@ def agent(timed, texts):
     timed("the turn that archives", lambda: made.chat(QUESTION, user="ana"))
     timed("a turn after that", lambda: made.chat(QUESTION, user="ana"), 20)
     timed("stream a word a paragraph", lambda: list(made.stream("word " * len(texts), user="bo")))
+    calls = [Message.tool_call(Calculator.name, {"expression": f"{n}+1"}) for n in range(len(texts) // 10)]
+    busy = Agent(ScriptedProvider([calls, "done"]), tools=[Calculator()], storage="tools.db")
+    timed("a tool call for every ten paragraphs, in one reply", lambda: busy.chat(QUESTION, user="ana"))
     timed("messages", lambda: made.messages(user="ana"))
     timed("list sessions", lambda: made.sessions.list(user="ana", limit=20), 5)
     timed("list everyone's last 20", lambda: made.sessions.list(limit=20), 5)

@@ -33,7 +33,7 @@ class Ready(Event):
 
 async def act(event: Call, run: Run) -> Ready:
     turn = await Turn.of(run)
-    if (request := turn.open_calls().get(event.call_id)) is None:  # its result was stored, but not this step
+    if (request := turn.open_call(event.call_id)) is None:  # its result was stored, but not this step
         run.state["passages"] += await run.aonce("found", list)
         return Ready()
     known = len(run.state["passages"])

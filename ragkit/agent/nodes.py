@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Iterable
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
@@ -114,17 +115,18 @@ async def _ask(turn: Turn, run: Run) -> None:
         raise ModelError("the model ran into max_tokens while it was calling a tool")
     said = with_status(response.message, "truncated") if response.truncated else response.message
     messages = [said] if said.content or said.extras or not response.calls else []
-    for request_of_tool in response.calls:
-        messages.append(await _distinct(turn, request_of_tool, messages))
-    await turn.save(messages)
+    await turn.save([*messages, *await _distinct(turn, response.calls)])
 
 
-async def _distinct(turn: Turn, request: Message, siblings: list[Message]) -> Message:
+async def _distinct(turn: Turn, requests: Iterable[Message]) -> list[Message]:
     """Some servers use an id again, and a decision must never reach another call than its own."""
-    id = str(request.call_id)
-    if len(id) > 200 or any(each.call_id == id for each in siblings) or await turn.has(f"call:{id}"):
-        id = f"call_{uuid.uuid4().hex}"
-    return with_status(replace(request, id=f"call:{id}", call_id=id), "requested")
+    calls: dict[str, Message] = {}
+    for request in requests:
+        id = str(request.call_id)
+        if len(id) > 200 or id in calls or await turn.has(f"call:{id}"):
+            id = f"call_{uuid.uuid4().hex}"
+        calls[id] = with_status(replace(request, id=f"call:{id}", call_id=id), "requested")
+    return list(calls.values())
 
 
 async def _streamed(turn: Turn, run: Run, request: Request) -> Response:

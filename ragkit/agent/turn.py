@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 from pydantic import BaseModel
@@ -53,7 +54,7 @@ class Turn:
     ) -> None:
         self.parts, self.session, self.output, self.streams = parts, session, output, streams
         self.provider, self.usage = self.metered(parts.provider), Usage()
-        self.messages: list[Message] = []
+        self.messages = []
         self.values: dict[str, Any] = {}
         self._stored_values: str | None = None
         self._run: Run | None = None
@@ -87,10 +88,28 @@ class Turn:
         assert self._run is not None
         return self._run
 
+    @property
+    def messages(self) -> list[Message]:
+        return list(self._by_id.values())
+
+    @messages.setter
+    def messages(self, messages: Sequence[Message]) -> None:
+        self._by_id: dict[str, Message] = {}
+        self._calls: dict[str, Message] = {}
+        self._answered: set[str] = set()
+        self._note(messages)
+
+    def _note(self, messages: Sequence[Message]) -> None:
+        for message in messages:
+            self._by_id[message.id] = message
+            if message.role == "tool_call":
+                self._calls[str(message.call_id)] = message
+            elif message.role == "tool_result":
+                self._answered.add(str(message.call_id))
+
     async def save(self, messages: Sequence[Message]) -> None:
         """They are on disk after `run.flush()`: before each call of the model, and around each tool."""
-        changed = {message.id: message for message in messages}
-        self.messages = [*(changed.pop(each.id, each) for each in self.messages), *changed.values()]
+        self._note(messages)
         await self._write(self.parts.history.save, messages)
 
     async def archive(self, ids: Collection[str]) -> None:
@@ -127,8 +146,7 @@ class Turn:
             logger.warning("the message of an unfinished turn is not in the memory: %s", error)
 
     async def has(self, id: str) -> bool:
-        in_view = any(message.id == id for message in self.messages)
-        return in_view or await self._reading(self.parts.history.has, self.session.id, id)
+        return id in self._by_id or await self._reading(self.parts.history.has, self.session.id, id)
 
     def metered(self, provider: Provider) -> Provider:
         def spend(model: str, usage: Usage) -> None:
@@ -143,15 +161,14 @@ class Turn:
 
     def since(self, id: str) -> list[Message]:
         """From that message on."""
-        at = next((at for at, message in enumerate(self.messages) if message.id == id), len(self.messages))
-        return self.messages[at:]
+        return list(dropwhile(lambda message: message.id != id, self._by_id.values()))
 
     def open_calls(self) -> dict[str, Message]:
         """The tool calls that have no result, by their call ids."""
-        answered = {each.call_id for each in self.messages if each.role == "tool_result"}
-        return {
-            str(m.call_id): m for m in self.messages if m.role == "tool_call" and m.call_id not in answered
-        }
+        return {id: call for id, call in self._calls.items() if id not in self._answered}
+
+    def open_call(self, call_id: str) -> Message | None:
+        return None if call_id in self._answered else self._calls.get(call_id)
 
     def checked(self, call: Message) -> tuple[BoundTool, dict[str, Any]]:
         """The call's tool, and its arguments as that takes them."""
@@ -166,7 +183,7 @@ class Turn:
 
     async def proposed(self, call_id: str) -> ToolCall | None:
         """The call as it would run, with defaults and types. None if it cannot, or was asked about."""
-        if (call := (await self.load()).open_calls().get(call_id)) is None or call.status != "requested":
+        if (call := (await self.load()).open_call(call_id)) is None or call.status != "requested":
             return None
         try:
             return replace(ToolCall.of(call), arguments=for_policy(self.checked(call)[1]))

@@ -4,7 +4,7 @@ import json
 import re
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import BaseModel
 
@@ -35,8 +35,8 @@ class ScriptedProvider(Provider):
         if isinstance(reply, BaseException):
             raise reply
         parts = reply if isinstance(reply, list) else [reply]
-        calls = [part for part in parts if isinstance(part, Message) and part.role == "tool_call"]
-        text = "".join(_text(part) for part in parts if part not in calls)
+        calls = [part for part in parts if _is_call(part)]
+        text = "".join(_text(part) for part in parts if not _is_call(part))
         asked = sum(len(message.content.split()) for message in request.messages)
         return Response(Message.assistant(text), calls, Usage(asked, len(text.split())))
 
@@ -45,6 +45,10 @@ class ScriptedProvider(Provider):
         for word in re.findall(r"\s*\S+|\s+", response.text):
             yield word
         yield response
+
+
+def _is_call(part: object) -> TypeGuard[Message]:
+    return isinstance(part, Message) and part.role == "tool_call"
 
 
 def _text(part: Any) -> str:
